@@ -1,0 +1,92 @@
+package monitoring
+
+import (
+	"context"
+	"log"
+	"runtime/debug"
+	"slices"
+	"sync"
+)
+
+// Combine returns a monitor that passes each event to all of monitors, in
+// order, and skips nil ones. It is a [Wrapper] if any of them is. A panic in
+// one is written to the standard logger, once, and the others still run.
+func Combine(monitors ...Monitor) Monitor {
+	var all group
+	for _, m := range monitors {
+		switch m := m.(type) {
+		case nil:
+		case group:
+			all = append(all, m...)
+		case wrappingGroup:
+			all = append(all, m.group...)
+		default:
+			wrapper, _ := m.(Wrapper)
+			all = append(all, &guarded{monitor: m, wrapper: wrapper})
+		}
+	}
+	if slices.ContainsFunc(all, func(g *guarded) bool { return g.wrapper != nil }) {
+		return wrappingGroup{all}
+	}
+	return all
+}
+
+type group []*guarded
+
+func (all group) Observe(ctx context.Context, e Event) {
+	for _, g := range all {
+		g.observe(ctx, &e)
+	}
+}
+
+// wrappingGroup is a type of its own so that, without a Wrapper, components
+// can skip the work of describing each operation.
+type wrappingGroup struct{ group }
+
+func (w wrappingGroup) Wrap(ctx context.Context, op Operation) (context.Context, func(error)) {
+	var ends []func(error)
+	for _, g := range w.group {
+		if g.wrapper == nil {
+			continue
+		}
+		inner, end := g.wrap(ctx, op)
+		if inner != nil {
+			ctx = inner
+		}
+		if end != nil {
+			ends = append(ends, func(err error) {
+				defer g.contain()
+				end(err)
+			})
+		}
+	}
+	return ctx, func(err error) {
+		for _, end := range slices.Backward(ends) {
+			end(err)
+		}
+	}
+}
+
+type guarded struct {
+	monitor  Monitor
+	wrapper  Wrapper
+	reported sync.Once
+}
+
+func (g *guarded) observe(ctx context.Context, e *Event) {
+	defer g.contain()
+	g.monitor.Observe(ctx, *e)
+}
+
+func (g *guarded) wrap(ctx context.Context, op Operation) (context.Context, func(error)) {
+	defer g.contain()
+	return g.wrapper.Wrap(ctx, op)
+}
+
+func (g *guarded) contain() {
+	if p := recover(); p != nil {
+		g.reported.Do(func() {
+			log.Printf("leveret: monitor %T panicked (later panics are not shown): %q\n%s", g.monitor, p, debug.Stack())
+		})
+	}
+}
