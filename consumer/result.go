@@ -1,0 +1,86 @@
+package consumer
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/leveret-mq/leveret/internal/attempt"
+	"github.com/leveret-mq/leveret/monitoring"
+)
+
+// Result is a handler's word on a message. The zero Result is a mistake, and is
+// treated as a panic. A nil error never changes a result's kind.
+type Result struct{ result attempt.Result }
+
+// Kind tells results apart.
+type Kind string
+
+// The kinds of [Result].
+const (
+	KindAck     Kind = "ack"
+	KindRetry   Kind = Kind(monitoring.Retry)
+	KindTimeout Kind = Kind(monitoring.Timeout)
+	KindError   Kind = Kind(monitoring.Error)
+	KindSnooze  Kind = Kind(monitoring.Snooze)
+)
+
+// Ack says that the message is done with.
+func Ack() Result { return Result{attempt.Result{Kind: monitoring.Success}} }
+
+// Retry runs the message again after the back-off, or parks it if its attempts
+// have run out.
+func Retry(err error) Result { return Result{attempt.Result{Kind: monitoring.Retry, Err: err}} }
+
+// Timeout is [Retry], reported as a timeout. Any failure after the handler's
+// deadline counts as one.
+func Timeout(err error) Result { return Result{attempt.Result{Kind: monitoring.Timeout, Err: err}} }
+
+// Error parks the message in the error queue at once.
+func Error(err error) Result { return Result{attempt.Result{Kind: monitoring.Error, Err: err}} }
+
+// Snooze runs the message again after d, at least 125 ms, without using an attempt.
+func Snooze(d time.Duration) Result { return Result{attempt.Result{Kind: monitoring.Snooze}}.After(d) }
+
+// After replaces the back-off of a [Retry] or [Timeout] with d. Zero or less
+// means now, and over two years is cut to that. It buys no extra attempt.
+func (r Result) After(d time.Duration) Result {
+	r.result.Delay, r.result.HasDelay = d, true
+	return r
+}
+
+// ParkIn names the queue that takes the message if this result parks it, in place
+// of Config.ErrorQueue. The queue is declared if it is missing. If that cannot
+// be done, Config.ErrorQueue takes the message.
+func (r Result) ParkIn(queue string) Result {
+	r.result.ParkIn = queue
+	return r
+}
+
+// Kind returns the result's kind, which is empty for the zero Result.
+func (r Result) Kind() Kind {
+	if r.result.Kind == monitoring.Success {
+		return KindAck
+	}
+	return Kind(r.result.Kind)
+}
+
+// Err returns the error that the result was made with.
+func (r Result) Err() error { return r.result.Err }
+
+// Delay returns the wait given to [Snooze] or [Result.After].
+func (r Result) Delay() time.Duration { return r.result.Delay }
+
+// String describes the result, as in "retry after 5s: connection refused".
+func (r Result) String() string {
+	s := string(r.Kind())
+	if s == "" {
+		return "no result"
+	}
+	if r.result.HasDelay {
+		s += " after " + r.Delay().String()
+	}
+	if r.Err() != nil {
+		s = fmt.Sprintf("%s: %v", s, r.Err())
+	}
+	return s
+}
