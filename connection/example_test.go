@@ -1,0 +1,21 @@
+package connection_test
+
+import (
+	"fmt"
+
+	"github.com/leveret-mq/leveret/connection"
+)
+
+func ExampleNew() {
+	conn, err := connection.New(connection.Config{
+		URL:      "amqps://mailer@rabbit-1.example.com/prod",
+		Password: "needs no encoding: #?/@",
+		Failover: []string{"rabbit-2.example.com", "rabbit-3.example.com"},
+		Name:     "mailer",
+	})
+	if err != nil {
+		panic(err)
+	}
+	fmt.Println(conn.Health())
+	// Output: the connection is not started, or has been stopped
+}

@@ -1,0 +1,9 @@
+package connection_test
+
+import (
+	"testing"
+
+	"github.com/leveret-mq/leveret/internal/testkit"
+)
+
+func TestMain(m *testing.M) { testkit.Main(m) }
