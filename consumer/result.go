@@ -56,6 +56,20 @@ func (r Result) ParkIn(queue string) Result {
 	return r
 }
 
+// Last makes a [Retry] or [Timeout] the last attempt, for a handler that keeps
+// its own count. The message is parked as exhausted.
+func (r Result) Last() Result {
+	r.result.Last = true
+	return r
+}
+
+// Discard drops the message for good if this result would park it. The failure is
+// still reported, with its reason.
+func (r Result) Discard() Result {
+	r.result.Discard = true
+	return r
+}
+
 // Kind returns the result's kind, which is empty for the zero Result.
 func (r Result) Kind() Kind {
 	if r.result.Kind == monitoring.Success {

@@ -16,7 +16,7 @@ type Event struct {
 	Duration      time.Duration // Duration is the handler's time, or the wait for a confirm.
 	Delay         time.Duration // Delay is the wait before the message runs next.
 	Parked        bool          // Parked says that the error queue has confirmed the message.
-	Reason        Reason        // Reason says why it was parked.
+	Reason        Reason        // Reason says why it was parked, or discarded.
 	Stack         string        // Stack is that of a panic.
 	WasStuck      bool          // WasStuck marks the Finished event that ends a Stuck one.
 	Outcome       Outcome       // Outcome is that of a publish.

@@ -40,6 +40,9 @@ func headline(e *Event) (zapcore.Level, string) {
 	if e.Parked {
 		return zap.ErrorLevel, "message parked"
 	}
+	if e.Reason != "" {
+		return zap.ErrorLevel, "message discarded"
+	}
 	switch e.Kind {
 	case Success:
 		return zap.DebugLevel, "message handled"

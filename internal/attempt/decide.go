@@ -20,6 +20,8 @@ type Result struct {
 	HasDelay bool              // The handler chose Delay, even if it is zero.
 	Reason   monitoring.Reason // Why an Error is parked, if it was not the handler's word.
 	ParkIn   string
+	Last     bool // No attempt follows, whatever the policy allows.
+	Discard  bool // What would be parked is acked instead.
 	Stack    string
 	Duration time.Duration
 }
@@ -53,6 +55,14 @@ type Policy struct {
 
 // Decide says what follows the result of an attempt, counted from 1.
 func (p *Policy) Decide(r *Result, attempt int) Decision {
+	d := p.decide(r, attempt)
+	if d.Action == Park && r.Discard {
+		d.Action = Ack
+	}
+	return d
+}
+
+func (p *Policy) decide(r *Result, attempt int) Decision {
 	switch r.Kind {
 	case monitoring.Success:
 		return Decision{Action: Ack}
@@ -63,7 +73,7 @@ func (p *Policy) Decide(r *Result, attempt int) Decision {
 	case monitoring.Snooze:
 		return wait(max(r.Delay, ladder.Step), false)
 	}
-	if attempt >= p.MaxAttempts {
+	if attempt >= p.MaxAttempts || r.Last {
 		return Decision{Action: Park, Reason: monitoring.ReasonExhausted}
 	}
 	delay, err := p.backoff(attempt)
