@@ -1,0 +1,125 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/leveret-mq/leveret/connection"
+	"github.com/leveret-mq/leveret/consumer"
+	"github.com/leveret-mq/leveret/internal/client"
+	"github.com/leveret-mq/leveret/internal/hidden"
+	"github.com/leveret-mq/leveret/internal/pace"
+	"github.com/leveret-mq/leveret/monitoring"
+)
+
+// Worker runs the tasks of one or more queues. It reports to the connection's
+// monitor as any consumer does.
+type Worker struct {
+	conn    *connection.Connection
+	cfg     WorkerConfig
+	monitor monitoring.Monitor
+	limit   *consumer.Limit
+	caller  *caller
+	fixed   []*consumer.Consumer // Those of cfg.Queues.
+
+	starting sync.Mutex
+	roster   atomic.Pointer[roster]
+}
+
+// NewWorker checks cfg and returns a worker. It does no I/O.
+func NewWorker(conn *connection.Connection, cfg WorkerConfig) (_ *Worker, err error) {
+	if conn == nil {
+		return nil, named(client.ErrNoConnection)
+	}
+	w := &Worker{conn: conn, monitor: hidden.Get(conn).Monitor}
+	if w.cfg, err = cfg.resolve(); err == nil {
+		w.caller, err = newCaller(&w.cfg, w.monitor)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("task: WorkerConfig.%w", err)
+	}
+	if w.limit, err = consumer.NewLimit(w.cfg.Concurrency, w.cfg.Rate); err != nil {
+		return nil, named(err)
+	}
+	for _, queue := range w.cfg.Queues {
+		c, err := w.newConsumer(queue)
+		if err != nil {
+			return nil, named(err)
+		}
+		w.fixed = append(w.fixed, c)
+	}
+	return w, nil
+}
+
+// Start declares the queues and begins to read them, all or none, on a started
+// connection. It fails if there are no queues. ctx bounds this call only.
+func (w *Worker) Start(ctx context.Context) error {
+	w.starting.Lock()
+	defer w.starting.Unlock()
+	if r := w.roster.Load(); r != nil && r.open.Err() == nil {
+		return nil
+	}
+	r := newRoster(w)
+	early, cancel := pace.BeforeCleanup(ctx)
+	defer cancel()
+	if err := r.start(early); err != nil {
+		return named(errors.Join(err, r.stop(ctx)))
+	}
+	w.roster.Store(r)
+	return nil
+}
+
+// Stop takes no new tasks and lets running ones finish. Shortly before ctx's
+// deadline it cancels them; they go back to their queues and use no retry. It is
+// harmless twice or before Start.
+func (w *Worker) Stop(ctx context.Context) error {
+	defer w.caller.transport.CloseIdleConnections()
+	if r := w.roster.Load(); r != nil {
+		return named(r.stop(ctx))
+	}
+	return nil
+}
+
+// Health returns nil while the worker is running and subscribed to all its
+// queues. Otherwise it names the cause. It does no I/O.
+func (w *Worker) Health() error {
+	r := w.roster.Load()
+	if r == nil {
+		return named(errors.New("not started"))
+	}
+	if r.open.Err() != nil {
+		return named(errors.New("stopping or stopped"))
+	}
+	var causes []error
+	for _, c := range r.reading() {
+		causes = append(causes, c.Health())
+	}
+	return named(errors.Join(causes...))
+}
+
+// Queues returns the names of the queues that the worker reads now, sorted.
+func (w *Worker) Queues() []string {
+	var names []string
+	if r := w.roster.Load(); r != nil && r.open.Err() == nil {
+		for _, c := range r.reading() {
+			names = append(names, c.Queue())
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Consumers returns the consumers of WorkerConfig.Queues, for the mock's Attach.
+// Leave starting and stopping them to the worker.
+func (w *Worker) Consumers() []*consumer.Consumer { return slices.Clone(w.fixed) }
+
+func named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("task worker: %w", err)
+}
