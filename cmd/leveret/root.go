@@ -27,8 +27,7 @@ Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 broker unreachable,
 		SilenceErrors: true,
 	}
 	b := addBrokerFlags(root)
-	_ = b
-	// commands: tasks
+	root.AddCommand(newSend(b), newWork(b))
 
 	// commands: operations
 	codeFailures(root)

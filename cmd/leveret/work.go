@@ -1,0 +1,152 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/leveret-mq/leveret/health"
+	"github.com/leveret-mq/leveret/internal/text"
+	"github.com/leveret-mq/leveret/task"
+)
+
+type worker struct {
+	broker       *broker
+	cfg          task.WorkerConfig
+	defaults     *fieldFlags
+	secretFile   string
+	drainTimeout time.Duration
+	redis        redisFlags
+	reporting    reportingFlags
+}
+
+// part is something that the work command starts and stops.
+type part interface {
+	Start(context.Context) error
+	Stop(context.Context) error
+}
+
+func newWork(b *broker) *cobra.Command {
+	w := &worker{broker: b}
+	cmd := &cobra.Command{
+		Use:   "work {-q QUEUES | -k KEY}",
+		Short: "Run HTTP tasks",
+		Long: `Run the tasks in the queues until SIGTERM or Ctrl-C, which lets running ones
+finish. The flags from --method on are defaults for tasks that leave a field out.`,
+		Example: `  leveret work -q webhooks,reports -t 32 --listen :9090
+  leveret work -k queues --redis redis://localhost:6379 --rsmq`,
+		Args: cobra.NoArgs,
+		RunE: w.run,
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringSliceVarP(&w.cfg.Queues, "queues", "q", nil, "`queues` to read, with commas between")
+	w.redis.add(flags)
+	flags.DurationVar(&w.cfg.Refresh, "refresh", 5*time.Second, "how often to read --queues-key again")
+	flags.IntVarP(&w.cfg.Concurrency, "taskcount", "t", 5, "most `tasks` at once, across all queues")
+	flags.Float64Var(&w.cfg.Rate, "rate", 0, "most `tasks` started in a second, across all queues (default no limit)")
+	flags.DurationVar(&w.drainTimeout, "drain-timeout", 25*time.Second, "how long running tasks have to finish after a signal")
+	flags.BoolVar(&w.cfg.DiscardFailed, "discard-failed", false, "drop failed tasks that name no failqueue, instead of parking them")
+	flags.StringVar(&w.secretFile, "secret-file", "", "`file` of secrets to sign requests with (default: those in $LEVERET_SECRET)")
+	flags.StringSliceVar(&w.cfg.AllowHosts, "allow-host", nil, "call only these `hosts`: names, *.domain, addresses or CIDR ranges")
+	flags.BoolVar(&w.cfg.AllowLinkLocal, "allow-link-local", false, "permit link-local and cloud metadata addresses")
+	flags.DurationVar(&w.cfg.MaxRetryAfter, "max-retry-after", time.Hour, "longest wait that a server's Retry-After can ask for")
+	w.reporting.add(flags)
+	w.defaults = addFieldFlags(flags, "`seconds` before the first run of a task from another AMQP client (default 0)")
+	return cmd
+}
+
+// inFlagTerms turns the library's names for settings into the command's.
+var inFlagTerms = strings.NewReplacer(
+	"task: WorkerConfig.", "", "Concurrency", "--taskcount", "Refresh", "--refresh", "MaxRetryAfter", "--max-retry-after",
+	"AllowHosts", "--allow-host", "DiscardFailed", "--discard-failed", "Defaults.FailQueue", "--failqueue", "Secrets entry", "secret",
+)
+
+func (w *worker) configure(cmd *cobra.Command) (err error) {
+	switch {
+	case !slices.ContainsFunc(w.cfg.Queues, func(q string) bool { return text.Trim(q) != "" }) && text.Trim(w.redis.queuesKey) == "":
+		return errors.New("there are no queues to read; name them with -q, or a Redis SET of them with -k")
+	case w.cfg.Concurrency < 1:
+		return fmt.Errorf("--taskcount is %d; use 1 or more", w.cfg.Concurrency)
+	case w.drainTimeout <= 0:
+		return fmt.Errorf("--drain-timeout is %v; use a positive time", w.drainTimeout)
+	case cmd.Flags().Changed("allow-host") && len(w.cfg.AllowHosts) == 0:
+		return errors.New("--allow-host is empty, which would allow any host; name one, or leave the flag out")
+	}
+	secrets := []byte(os.Getenv("LEVERET_SECRET"))
+	fromFile := cmd.Flags().Changed("secret-file")
+	if fromFile {
+		if secrets, err = os.ReadFile(w.secretFile); err != nil {
+			return fmt.Errorf("--secret-file: %w", err)
+		}
+	}
+	if w.cfg.Secrets = strings.Fields(text.Trim(string(secrets))); fromFile && len(w.cfg.Secrets) == 0 {
+		return fmt.Errorf("--secret-file: %s is empty", w.secretFile)
+	}
+	w.cfg.Defaults, err = w.defaults.task()
+	return err
+}
+
+func (w *worker) run(cmd *cobra.Command, _ []string) error {
+	report, err := w.reporting.build(cmd.ErrOrStderr())
+	if err := cmp.Or(w.configure(cmd), err, w.redis.open(&w.cfg)); err != nil {
+		return withCode(exitUsage, err)
+	}
+	defer w.redis.close()
+	conn, err := w.broker.connection("work", report.monitor)
+	if err != nil {
+		return err
+	}
+	tasks, err := task.NewWorker(conn, w.cfg)
+	if err != nil {
+		return withCode(exitUsage, errors.New(inFlagTerms.Replace(err.Error())))
+	}
+	parts, checks := []part{tasks}, health.New(conn, tasks)
+	if w.redis.rsmq {
+		b, err := w.redis.bridge(conn, tasks, report.monitor)
+		if err != nil {
+			return err
+		}
+		parts = append(parts, b)
+		checks.Add(b)
+	}
+	stopServing, err := report.serve(cmd.Context(), w.reporting.listen, checks)
+	if err != nil {
+		return err
+	}
+	defer stopServing()
+	return w.broker.connected(cmd.Context(), conn, func() error { return w.runParts(cmd.Context(), report.logger, parts) })
+}
+
+// runParts starts the parts in order, waits for a signal, and stops them side by
+// side, so that a bridge which waits for Redis takes no time from the drain.
+func (w *worker) runParts(ctx context.Context, logger *zap.Logger, parts []part) (err error) {
+	setup, cancel := context.WithTimeout(ctx, setupTimeout)
+	defer cancel()
+	for _, p := range parts {
+		if err = p.Start(setup); err != nil {
+			break
+		}
+	}
+	if err == nil {
+		logger.Info("working", zap.Int("taskcount", w.cfg.Concurrency), zap.Bool("signing", len(w.cfg.Secrets) > 0))
+		<-ctx.Done()
+		logger.Info("draining", zap.Duration("timeout", w.drainTimeout))
+	}
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), w.drainTimeout)
+	defer cancel()
+	var stops errgroup.Group
+	for _, p := range parts {
+		stops.Go(func() error { return p.Stop(drain) })
+	}
+	return errors.Join(err, stops.Wait())
+}
