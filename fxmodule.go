@@ -38,8 +38,8 @@ import (
 // prometheus.Registerer or *prometheus.Registry when the graph has them, and
 // logs which it found.
 var Module = fx.Module("leveret",
-	fx.Provide(newConnection, newPublisher, newHealth, newConsumers),
-	fx.Invoke(func(*connection.Connection) {}),
+	fx.Provide(newConnection, newStandby, newPublisher, newHealth, newConsumers),
+	fx.Invoke(func(*standby) {}),
 )
 
 // Mock replaces the broker with p. The application starts without dialling, its
@@ -142,16 +142,36 @@ func (env *environment) announce() {
 	}
 }
 
-func newPublisher(env environment, conn *connection.Connection) (publisher.Publisher, error) {
+// standby is the publisher. Its hook goes in right after the connection's, so that
+// it outlives the consumers wherever the application first asks for it. It opens
+// its socket only if something has asked.
+type standby struct {
+	*publisher.AMQP
+	wanted bool
+}
+
+func (s *standby) Start(ctx context.Context) error {
+	if !s.wanted {
+		return nil
+	}
+	return s.AMQP.Start(ctx)
+}
+
+func newStandby(env environment, conn *connection.Connection) (*standby, error) {
 	pub, err := publisher.New(conn, env.Publishing)
-	if err != nil {
-		return nil, err
+	s := &standby{AMQP: pub, wanted: env.Publishing.ExchangeType != ""}
+	if err == nil && env.Mock.Publisher == nil {
+		manage(env.Lifecycle, s)
 	}
+	return s, err
+}
+
+func newPublisher(env environment, s *standby) publisher.Publisher {
 	if env.Mock.Publisher != nil {
-		return env.Mock.Publisher, nil
+		return env.Mock.Publisher
 	}
-	manage(env.Lifecycle, pub)
-	return pub, nil
+	s.wanted = true
+	return s.AMQP
 }
 
 func newHealth(env environment, conn *connection.Connection) *health.Handler {

@@ -139,6 +139,41 @@ func TestConsumersStartLastAndDrainFirstSideBySide(t *testing.T) {
 	}, d.All())
 }
 
+func TestThePublisherOutlivesConsumersListedBeforeIt(t *testing.T) {
+	t.Parallel()
+	k := testkit.New(t)
+	k.Queue("out", nil)
+	var pub publisher.Publisher
+	var checks *health.Handler
+	started, release := make(chan struct{}), make(chan struct{})
+	app := fx.New(
+		leveret.Module, fx.NopLogger, fx.Supply(connection.Config{URL: k.URL}),
+		leveret.ConsumeFunc(consumer.Config{Queue: "in"}, func(ctx context.Context, m number) consumer.Result {
+			close(started)
+			<-release
+			return newRelay(pub).double(ctx, m)
+		}),
+		fx.Populate(&pub, &checks),
+	)
+	require.NoError(t, app.Start(t.Context()))
+	require.NoError(t, pub.Publish(t.Context(), publisher.Message{Queue: "in", Body: 4}))
+	<-started
+	stopped := make(chan error)
+	go func() { stopped <- app.Stop(t.Context()) }()
+	testkit.Eventually(t, func() bool { return checks.Consuming() != nil })
+	close(release)
+	require.NoError(t, <-stopped)
+	require.Equal(t, "8", string(k.Get("out").Body))
+}
+
+func TestAnApplicationThatOnlyConsumesHasOneSocket(t *testing.T) {
+	t.Parallel()
+	k := testkit.New(t)
+	apptest.Start(t, fx.New(leveret.Module, fx.NopLogger,
+		fx.Supply(connection.Config{URL: k.URL, Name: "app"}), leveret.ConsumeFunc(consumer.Config{Queue: "q"}, ack)))
+	require.Equal(t, []string{"app (consume)"}, k.Connections())
+}
+
 func TestAFailedStartLeavesNothingRunning(t *testing.T) {
 	t.Parallel()
 	k := testkit.New(t)
