@@ -1,0 +1,73 @@
+// Package brokertest gives a test a real RabbitMQ and an empty vhost of its own.
+//
+//	func TestSignup(t *testing.T) {
+//		b := brokertest.New(t)
+//		app := startApp(t, connection.Config{URL: b.URL})
+//		...
+//	}
+//
+// Tests may run in parallel and reuse queue names, since no two share a vhost.
+//
+// # Where the broker comes from
+//
+// The first of these that is present serves every test in the process:
+//
+//  1. The broker in LEVERET_TEST_URL. Vhosts are made through its management
+//     API, at LEVERET_TEST_MANAGEMENT_URL or else on port 15672 of the same
+//     host, so the user needs the administrator tag.
+//  2. A container, started with testcontainers where a Docker engine answers.
+//  3. A private node on loopback, started from the rabbitmq-server in the conda
+//     prefix LEVERET_TEST_RABBITMQ, on PATH, or in Leveret's cache folder.
+//
+// A container or node is removed when the test process exits; no TestMain is
+// needed. With none of the three the test fails and says what to install. It is
+// never skipped, so a suite cannot pass without having run.
+//
+// The package links testcontainers. Import it from tests only.
+package brokertest
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/leveret-mq/leveret/internal/brokersource"
+)
+
+const requestTimeout = time.Minute
+
+// Broker is one test's share of a RabbitMQ.
+type Broker struct {
+	// URL is the AMQP URL of the vhost. It holds a password.
+	URL string
+	// VHost is the vhost's name. It needs no escaping in a URL.
+	VHost string
+}
+
+// New returns a fresh vhost, and deletes it with its queues and connections
+// when the test ends. The first call in a process may take some seconds to
+// start the broker. New calls t.Fatal if it cannot have one.
+func New(t testing.TB) *Broker {
+	t.Helper()
+	broker, err := brokersource.Shared()
+	if err != nil {
+		t.Fatalf("brokertest: %v", err)
+	}
+
+	ctx, cancel := context.WithTimeout(t.Context(), requestTimeout)
+	defer cancel()
+	vhost, url, err := broker.CreateVHost(ctx, t.Name())
+	if err != nil {
+		t.Fatalf("brokertest: create a vhost: %v\nThis needs the management API (see %s) and a user with the administrator tag.",
+			err, brokersource.ManagementURLVariable)
+	}
+	t.Cleanup(func() {
+		// The test's own context has ended by now.
+		ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
+		defer cancel()
+		if err := broker.DeleteVHost(ctx, vhost); err != nil {
+			t.Errorf("brokertest: delete the test's vhost: %v", err)
+		}
+	})
+	return &Broker{URL: url, VHost: vhost}
+}
