@@ -25,6 +25,7 @@ func TestExamplesRunToTheirEnd(t *testing.T) {
 		"protobuf": {"application/json hello\napplication/x-protobuf hello again"},
 		"tracker":  {"tracked charge-7 on charges: the card has expired"},
 		"delays":   {"attempt 1, snoozes 1", "attempt 4, snoozes 1"},
+		"tasks":    {"status 503 Service Unavailable", "attempt 2 got 200 thank you"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
