@@ -27,9 +27,7 @@ Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 broker unreachable,
 		SilenceErrors: true,
 	}
 	b := addBrokerFlags(root)
-	root.AddCommand(newSend(b), newWork(b))
-
-	// commands: operations
+	root.AddCommand(newSend(b), newWork(b), newErrors(b), newStatus(b))
 	codeFailures(root)
 	return root
 }

@@ -138,19 +138,19 @@ func openTasks(name string) (*os.File, error) {
 
 // interruptible leaves read behind on a signal, for the exit to end it. Nothing
 // else ends a read of standard input.
-func interruptible(ctx context.Context, read func() (*task.Batch, error)) (*task.Batch, error) {
-	var batch *task.Batch
+func interruptible[T any](ctx context.Context, read func() (T, error)) (T, error) {
+	var value T
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		batch, err = read()
+		value, err = read()
 		done <- err
 	}()
 	select {
 	case err := <-done:
-		return batch, err
+		return value, err
 	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+		return *new(T), context.Cause(ctx)
 	}
 }
 

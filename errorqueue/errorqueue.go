@@ -1,0 +1,146 @@
+// Package errorqueue lists, replays and purges the messages that a work queue
+// has parked, over AMQP alone.
+//
+// A replayed message gets fresh attempts, goes only to the queue where it failed,
+// and leaves the error queue only once the broker has confirmed the copy. However
+// a call ends, then, it costs at most a duplicate. Each call acts only on what was
+// parked when it began, and its memory does not grow with the bodies in the queue.
+//
+// Messages parked by the broker or by other software are handled too.
+package errorqueue
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/leveret-mq/leveret/connection"
+	"github.com/leveret-mq/leveret/internal/browse"
+	"github.com/leveret-mq/leveret/internal/client"
+	"github.com/leveret-mq/leveret/internal/hidden"
+	"github.com/leveret-mq/leveret/internal/ladder"
+	"github.com/leveret-mq/leveret/internal/text"
+	"github.com/leveret-mq/leveret/internal/topology"
+	"github.com/leveret-mq/leveret/internal/wire"
+)
+
+var (
+	// ErrNotFound means that the error queue, or the queue to replay to, does not exist.
+	ErrNotFound = browse.ErrNoQueue
+
+	// ErrUnsafe means that reading the error queue might lose messages, so nothing
+	// was read. See Config.AssumeSafe.
+	ErrUnsafe = errors.New("the queue may drop messages that are looked at too often")
+)
+
+// Config names the parked messages to work on.
+type Config struct {
+	// Queue is the work queue. Messages in the error queue that failed elsewhere are
+	// left alone. With Undeliverable it may also be an exchange.
+	Queue string
+
+	// ErrorQueue is a custom error queue or a task's failqueue. The default is
+	// Queue + "-error".
+	ErrorQueue string
+
+	// Undeliverable reads, in place of an error queue, the delayed messages whose
+	// destination was gone when they fell due.
+	Undeliverable bool
+
+	// AssumeSafe vouches that the error queue has no delivery limit and is not
+	// auto-delete, as is true of those that Leveret declares.
+	//
+	// Each look at a message counts against such a limit. So in any other queue, a
+	// message that has been put back three times is renewed: a copy is stored at the
+	// back of the queue and the original is removed. That needs the right to write to
+	// the default exchange; without it a call fails with [ErrUnsafe].
+	AssumeSafe bool
+}
+
+// Queue is one work queue's share of an error queue. It is safe for concurrent
+// use, but calls that overlap hide messages from each other.
+type Queue struct {
+	client *client.Client
+	cfg    Config
+}
+
+// New checks cfg and returns a Queue. It does no I/O. Start conn before using it.
+func New(conn *connection.Connection, cfg Config) (*Queue, error) {
+	if conn == nil {
+		return nil, fmt.Errorf("errorqueue: %w", client.ErrNoConnection)
+	}
+	inner := hidden.Get(conn)
+	cfg, err := cfg.resolve(inner.Ladder.Prefix())
+	if err != nil {
+		return nil, fmt.Errorf("errorqueue: %w", err)
+	}
+	return &Queue{client: inner, cfg: cfg}, nil
+}
+
+func (c Config) resolve(delayPrefix string) (Config, error) {
+	c.Queue, c.ErrorQueue = text.Trim(c.Queue), text.Trim(c.ErrorQueue)
+	if c.Undeliverable {
+		if c.ErrorQueue != "" {
+			return c, fmt.Errorf("Config.ErrorQueue is %q and Config.Undeliverable is set; choose one", c.ErrorQueue)
+		}
+		c.ErrorQueue = delayPrefix + ladder.UndeliverableSuffix
+	}
+	c.ErrorQueue = cmp.Or(c.ErrorQueue, c.Queue+topology.ErrorSuffix)
+	c.Undeliverable = strings.HasSuffix(c.ErrorQueue, ladder.UndeliverableSuffix)
+	switch c.ErrorQueue {
+	case c.Queue, c.Queue + topology.RetrySuffix:
+		return c, fmt.Errorf("Config.ErrorQueue is %q, which holds work that has yet to run; name an error queue", c.ErrorQueue)
+	}
+	if c.Queue == "" {
+		return c, errors.New("Config.Queue is empty; name the work queue")
+	}
+	return c, cmp.Or(wire.CheckLength("Config.Queue", c.Queue, topology.MaxQueueName), wire.CheckName("Config.ErrorQueue", c.ErrorQueue, wire.MaxName))
+}
+
+// Name returns the name of the error queue.
+func (q *Queue) Name() string { return q.cfg.ErrorQueue }
+
+// List calls each with every message that opts selects, oldest first, and leaves
+// them parked. An error from each ends the listing and is returned, wrapped.
+func (q *Queue) List(ctx context.Context, opts Options, each func(Message) error) (Result, error) {
+	if each == nil {
+		return Result{}, errors.New("errorqueue: the function is nil; pass one that takes each message")
+	}
+	if err := opts.check(); err != nil {
+		return Result{}, err
+	}
+	return q.pass(opts, time.Now()).run(ctx, look(each))
+}
+
+// Replay sends the selected messages back to the work queue. One that the broker
+// refuses stays parked and does not stop the others, unless many are refused.
+// The Result is valid with an error too.
+func (q *Queue) Replay(ctx context.Context, opts Options) (Result, error) {
+	return q.change(ctx, opts, &replay{Queue: q})
+}
+
+// Purge deletes the selected messages. The Result is valid with an error too.
+func (q *Queue) Purge(ctx context.Context, opts Options) (Result, error) {
+	return q.change(ctx, opts, purge{})
+}
+
+func (q *Queue) change(ctx context.Context, opts Options, act action) (Result, error) {
+	if err := opts.Check(); err != nil {
+		return Result{}, err
+	}
+	began := time.Now()
+	if opts.DryRun || opts.Confirm != nil {
+		found, err := q.pass(opts, began).run(ctx, look(func(Message) error { return nil }))
+		if err != nil || opts.DryRun || found.Count == 0 {
+			return found, err
+		}
+		if err := opts.Confirm(found.Count); err != nil {
+			return Result{}, err
+		}
+		opts.Limit = found.Count
+	}
+	return q.pass(opts, began).run(ctx, act)
+}

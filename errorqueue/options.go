@@ -1,0 +1,74 @@
+package errorqueue
+
+import (
+	"errors"
+	"fmt"
+	"math"
+)
+
+// Options says which messages a call takes, and how.
+type Options struct {
+	// Filter selects messages. Replay and Purge need a filter or All, so that a
+	// value left empty by mistake cannot select everything.
+	Filter Filter
+	All    bool
+
+	// Limit is the most messages to take, oldest first. Zero means no limit.
+	Limit int
+
+	// Rate is the most messages replayed in a second, evenly spaced. Zero means no limit.
+	Rate float64
+
+	// DryRun makes Replay and Purge only count.
+	DryRun bool
+
+	// Confirm, if set, is told how many messages Replay or Purge would take, unless
+	// that is none. No more than that are then taken, and none parked meanwhile.
+	// An error stops the call, which returns it.
+	Confirm func(count int) error
+
+	// Progress, if set, is told from time to time how many messages have been
+	// dealt with, selected or not, and how many there were.
+	Progress func(done, total int)
+}
+
+// Check returns the error that Replay and Purge would give for o. It does no I/O.
+func (o Options) Check() error {
+	switch {
+	case o.All && !o.Filter.IsZero():
+		return errors.New("errorqueue: Options.All is set together with a filter; use one or the other")
+	case !o.All && o.Filter.IsZero():
+		return errors.New("errorqueue: nothing is selected; set Options.All or a filter")
+	}
+	return o.check()
+}
+
+func (o Options) check() error {
+	switch {
+	case o.Limit < 0:
+		return fmt.Errorf("errorqueue: Options.Limit is %d; use 1 or more, or 0 for no limit", o.Limit)
+	case o.Rate < 0 || math.IsNaN(o.Rate) || math.IsInf(o.Rate, 0):
+		return fmt.Errorf("errorqueue: Options.Rate is %v; use a positive number of messages a second, or 0 for no limit", o.Rate)
+	}
+	if err := o.Filter.check(); err != nil {
+		return fmt.Errorf("errorqueue: %w", err)
+	}
+	return nil
+}
+
+// Result says what a call found and did.
+type Result struct {
+	Count int // Count is the messages listed, replayed or purged; in a dry run, those that would be.
+	Total int // Total is the messages that the error queue held at the start, for all work queues.
+
+	// Others counts, by work queue, the messages passed over because they failed
+	// elsewhere. Queues beyond the first 20 share the name "".
+	Others map[string]int
+
+	// Renewed is the messages that were moved to the back. See Config.AssumeSafe.
+	Renewed int
+
+	// Shared says that something else was reading the error queue, so messages
+	// may have been missed.
+	Shared bool
+}
