@@ -16,8 +16,9 @@
 //     API, at LEVERET_TEST_MANAGEMENT_URL or else on port 15672 of the same
 //     host, so the user needs the administrator tag.
 //  2. A container, started with testcontainers where a Docker engine answers.
-//  3. A private node on loopback, started from the rabbitmq-server in the conda
-//     prefix LEVERET_TEST_RABBITMQ, on PATH, or in Leveret's cache folder.
+//  3. A private node on loopback, started from the rabbitmq-server on PATH or in
+//     Leveret's cache folder. LEVERET_TEST_RABBITMQ names the conda prefix of
+//     another, and then wins over Docker.
 //
 // A container or node is removed when the test process exits; no TestMain is
 // needed. With none of the three the test fails and says what to install. It is

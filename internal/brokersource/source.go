@@ -32,7 +32,7 @@ type Broker struct {
 	Close func() error
 }
 
-// Open returns the broker named by LEVERET_TEST_URL, else a container where a
+// Open returns the broker that the environment names, else a container where a
 // Docker engine answers, else a private node. A source that is present but
 // fails is an error: moving on would hide it and test against another broker.
 func Open(ctx context.Context) (*Broker, error) {
@@ -41,6 +41,9 @@ func Open(ctx context.Context) (*Broker, error) {
 
 	if url := os.Getenv(URLVariable); url != "" {
 		return named(ctx, url, os.Getenv(ManagementURLVariable))
+	}
+	if rabbitnode.Chosen() {
+		return startNode(ctx)
 	}
 	noDocker := probeDocker(ctx)
 	if noDocker == nil {

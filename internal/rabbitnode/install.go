@@ -17,6 +17,9 @@ const prefixVariable = "LEVERET_TEST_RABBITMQ"
 // ErrNotInstalled means that no rabbitmq-server was found.
 var ErrNotInstalled = errors.New("rabbitmq-server is not installed")
 
+// Chosen reports whether the environment names the server to run.
+func Chosen() bool { return os.Getenv(prefixVariable) != "" }
+
 // installation is a RabbitMQ server on this machine.
 type installation struct {
 	scripts string // scripts is the folder of the real rabbitmq-server and rabbitmqctl.

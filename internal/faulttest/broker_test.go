@@ -1,0 +1,128 @@
+package faulttest
+
+import (
+	"math/bits"
+	"net/http"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/leveret-mq/leveret/connection"
+	"github.com/leveret-mq/leveret/internal/apptest"
+	"github.com/leveret-mq/leveret/internal/ladder"
+	"github.com/leveret-mq/leveret/internal/rabbitnode"
+	"github.com/leveret-mq/leveret/internal/testkit"
+	"github.com/leveret-mq/leveret/internal/topology"
+	"github.com/leveret-mq/leveret/internal/workload"
+	"github.com/leveret-mq/leveret/publisher"
+)
+
+// traffic is a workload that is published and handled until its audit.
+type traffic struct {
+	t      *testing.T
+	ledger *workload.Ledger
+	stop   func()
+}
+
+func startTraffic(t *testing.T, app *apptest.App) *traffic {
+	t.Helper()
+	ledger := workload.NewLedger(1)
+	apptest.Consume(app, workload.Config(), workload.Handler(ledger.Ran))
+	stop := ledger.Publish(t.Context(), app.Publisher(), 500)
+	t.Cleanup(stop)
+	return &traffic{t: t, ledger: ledger, stop: stop}
+}
+
+// flows waits until a good many more jobs have been confirmed, and handled.
+func (tr *traffic) flows() {
+	tr.t.Helper()
+	before := tr.ledger.Balance()
+	testkit.Eventually(tr.t, func() bool {
+		now := tr.ledger.Balance()
+		return now.Confirmed > before.Confirmed+500 && now.Handled > before.Handled+400
+	}, "the traffic flows")
+}
+
+func (tr *traffic) audit(k *testkit.Kit) {
+	tr.t.Helper()
+	tr.stop()
+	b, err := tr.ledger.Settle(tr.t.Context(), k.URL, apptest.Patience)
+	require.NoError(tr.t, err)
+	tr.t.Logf("%d confirmed, %d duplicates, failed publishes: %v", b.Confirmed, b.Duplicates, b.Failures)
+	require.Empty(tr.t, b.Lost, "lost")
+	require.Empty(tr.t, b.Early, "early")
+	require.Empty(tr.t, b.Unplanned, "parked against their plan")
+}
+
+func TestAKilledBrokerKeepsRetriesAndDelays(t *testing.T) {
+	k := alone(t)
+	app := apptest.Connect(t, k.URL)
+	tr := startTraffic(t, app)
+	tr.flows()
+
+	// The outage outlasts these delays, so a level skipped during the boot would not
+	// show as an early arrival. The record of each message's way does show it.
+	const marked, delay = 500, 31 * ladder.Step
+	k.Queue("marked", topology.Keeping())
+	msgs := make([]publisher.Message, marked)
+	for i := range msgs {
+		msgs[i] = publisher.Message{Queue: "marked", Delay: delay}
+	}
+	app.Publish(msgs...)
+	testkit.Eventually(t, func() bool {
+		return k.Ready(workload.Queue+topology.RetrySuffix) > 0 && k.Ready(ladder.LevelName(ladder.DefaultPrefix, 3)) > 0
+	}, "messages are waiting in the retry queue and the ladder")
+
+	k.Node.Kill()
+	require.NoError(t, k.Node.Restart(apptest.Within(t, bootPatience)))
+	tr.flows()
+	tr.audit(k)
+	for arrived := map[string]bool{}; len(arrived) < marked; {
+		d := k.Get("marked")
+		require.Len(t, d.Headers["x-death"], bits.OnesCount32(ladder.Steps(delay)), "the levels that it waited in")
+		arrived[d.MessageId] = true
+	}
+	require.Zero(t, k.Ready(ladder.DefaultPrefix+ladder.UndeliverableSuffix))
+}
+
+func TestFailoverOutlivesTheNodeInUseAndThenTheLeader(t *testing.T) {
+	cluster, err := rabbitnode.StartCluster(apptest.Within(t, bootPatience), plainOptions)
+	require.NoError(t, err)
+	t.Cleanup(cluster.Close)
+	inUse, next, leader := cluster.Nodes[0], cluster.Nodes[1], cluster.Nodes[2]
+	k := testkit.On(t, next)
+	type queueState struct {
+		Type, Leader string
+		Online       []string
+	}
+	awaitAllMembers := func() {
+		testkit.Eventually(t, func() bool {
+			var queues []queueState
+			k.API(http.MethodGet, "queues/"+k.VHost, nil, &queues)
+			return !slices.ContainsFunc(queues, func(q queueState) bool {
+				return q.Type == "quorum" && (len(q.Online) < 3 || q.Leader != leader.Name())
+			})
+		}, "every queue has its leader and three members")
+	}
+
+	// A queue's leader is on the node through which it was declared.
+	founder := apptest.ConnectWith(t, connection.Config{Host: leader.Addr(), VHost: k.VHost})
+	founder.Declare(workload.Config())
+	founder.Publish(publisher.Message{Exchange: "amq.fanout", AllowUnroutable: true, Delay: 3 * time.Second})
+	require.NoError(t, founder.Conn.Stop(t.Context()))
+
+	app := apptest.ConnectWith(t, connection.Config{Host: inUse.Addr(), Failover: []string{next.Addr(), leader.Addr()}, VHost: k.VHost})
+	tr := startTraffic(t, app)
+	tr.flows()
+
+	inUse.Kill()
+	tr.flows()
+	require.NoError(t, inUse.Restart(apptest.Within(t, bootPatience))) // One node alone is no majority.
+	awaitAllMembers()
+
+	leader.Kill()
+	tr.flows()
+	tr.audit(k)
+}
