@@ -1,0 +1,112 @@
+# Tools that are not on PATH are installed from conda-forge, with micromamba, into CACHE.
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/leveret
+
+PKGS      ?= ./...
+TESTFLAGS ?=
+ARGS      ?=
+VERSION   ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+FUZZTIME  ?= 20s
+
+# $(call tool,COMMAND,PACKAGE) is the folder to install a package in, or nothing
+# if its command is on PATH.
+tool = $(if $(shell command -v $(1)),,$(CACHE)/$(2)/.installed)
+
+# Naming a version chooses it over any other server, and over Docker.
+ifdef RABBITMQ_VERSION
+rabbitmq := $(CACHE)/rabbitmq-$(RABBITMQ_VERSION)/.installed
+export LEVERET_TEST_RABBITMQ := $(CACHE)/rabbitmq-$(RABBITMQ_VERSION)
+else
+rabbitmq := $(call tool,rabbitmq-server,rabbitmq-4.2.5)
+endif
+redis    := $(call tool,redis-server,redis-server)
+node     := $(call tool,npm,nodejs)
+promtool := $(call tool,promtool,promtool)
+compose  := $(call tool,docker-compose,docker-compose)
+linter   := $(CACHE)/golangci-lint-2.12.2/.installed
+rsmq     := $(CACHE)/npm/node_modules/rsmq
+
+# The commands are run through env, since some versions of make search their own PATH.
+export PATH := $(PATH)$(subst $() :,:,$(patsubst %/.installed,:%/bin,$(redis) $(node) $(promtool) $(compose)))
+export NODE_PATH := $(CACHE)/npm/node_modules
+
+withbroker := go run ./internal/cmd/withbroker
+
+.PHONY: help demo test lint check-deploy chaos memory bench fuzz dist
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' Makefile
+
+demo: ## Start a broker and run the example service
+	@test -z "$(RABBITMQ_VERSION)" && { test -n "$$LEVERET_TEST_URL" || docker info >/dev/null 2>&1; } \
+		|| test -z "$(rabbitmq)" || $(MAKE) -s $(rabbitmq)
+	@$(withbroker) go run ./examples/service
+
+# Some tests kill their broker, so they need a local server even beside Docker.
+# The tests mostly wait, so more of them run at once than there are cores.
+test: $(rabbitmq) $(redis) $(rsmq) ## Run the tests; takes PKGS, TESTFLAGS and RABBITMQ_VERSION
+	$(withbroker) go test -race -count=1 -p 3 -parallel 4 $(TESTFLAGS) $(PKGS)
+
+lint: $(linter) ## Run go vet and golangci-lint on both modules
+	go vet ./...
+	go -C bench vet ./...
+	$(dir $(linter))bin/golangci-lint run
+	cd bench && $(dir $(linter))bin/golangci-lint run
+
+check-deploy: $(promtool) $(compose) ## Check the alert rules and docker-compose.yml
+	env promtool check rules deploy/alerts.yml
+	env promtool test rules deploy/alerts_test.yml
+	env promtool check config deploy/prometheus.yml
+	env docker-compose --profile monitoring config --quiet
+
+chaos: $(rabbitmq) ## Inject faults and check that nothing is lost; takes ARGS
+	go run ./internal/cmd/chaos $(ARGS)
+
+memory: $(rabbitmq) ## Measure memory over a backlog and at a blocked broker
+	go run ./internal/cmd/memory
+
+bench: $(rabbitmq) $(redis) ## Measure Leveret beside its peers; takes ARGS
+	go -C bench run . $(ARGS)
+
+fuzz: ## Run each fuzzer for FUZZTIME
+	@git grep -oE '^func Fuzz[A-Za-z]+' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "./$$(dirname $$file)" || exit; \
+	done
+
+dist: ## Build release archives of the command in dist/; takes VERSION and PLATFORMS
+	rm -rf dist
+	@set -e; for platform in $(PLATFORMS); do \
+		os=$${platform%/*} arch=$${platform#*/}; name=leveret_$(VERSION)_$${os}_$$arch; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o dist/$$name/ ./cmd/leveret; \
+		cp LICENSE dist/$$name/; tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; echo dist/$$name.tar.gz; \
+	done
+	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz > SHA256SUMS
+
+# $(call install,PACKAGE) makes the target, a mark that the installation was finished.
+define install
+@command -v micromamba >/dev/null || { \
+	echo "This needs $(1). Install micromamba, and make will fetch it from conda-forge;" \
+		"or put your system's package on PATH. For 'make demo', a Docker engine or LEVERET_TEST_URL will do too." >&2; exit 1; }
+micromamba create --quiet --yes --prefix $(@D) --override-channels --channel conda-forge $(1)
+@touch $@
+endef
+
+$(CACHE)/rabbitmq-%/.installed:
+	$(call install,rabbitmq-server=$*)
+
+$(CACHE)/golangci-lint-%/.installed:
+	$(call install,golangci-lint=$*)
+
+# conda-forge's Prometheus has no promtool. Unpacking Debian's starts no service.
+$(CACHE)/promtool/.installed:
+	@command -v apt-get >/dev/null || { echo "This needs promtool, which comes with Prometheus, on PATH." >&2; exit 1; }
+	mkdir -p $(@D)/bin
+	cd $(@D) && { apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus; } \
+		&& dpkg-deb --fsys-tarfile *.deb | tar -x -C bin --strip-components 3 ./usr/bin/promtool && rm *.deb
+	@touch $@
+
+$(CACHE)/%/.installed:
+	$(call install,$*)
+
+$(rsmq): | $(node)
+	env npm install --silent --no-save --ignore-scripts --prefix $(CACHE)/npm rsmq@0.12.4

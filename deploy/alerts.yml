@@ -1,0 +1,49 @@
+groups:
+  - name: leveret
+    rules:
+      - record: queue:leveret_failures:ratio_rate5m
+        expr: |
+          sum by (queue) (rate(leveret_messages_total{result=~"retry|timeout|error|panic"}[5m]))
+            / sum by (queue) (rate(leveret_messages_total[5m]))
+
+      - alert: LeveretFailureRateGrowing
+        # A queue that was idle or absent an hour ago has no ratio then, and alerts.
+        expr: |
+          queue:leveret_failures:ratio_rate5m > 0.05
+            unless queue:leveret_failures:ratio_rate5m <= 2 * queue:leveret_failures:ratio_rate5m offset 1h
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of runs on {{ $labels.queue }} fail, over twice the share of an hour ago."
+
+      - alert: LeveretMessagesParked
+        expr: sum by (queue) (increase(leveret_messages_parked_total[15m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "Messages of {{ $labels.queue }} were parked. See them with leveret errors list."
+
+      - alert: LeveretHandlersStuck
+        expr: leveret_handlers_stuck > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Handlers of {{ $labels.queue }} ignore their timeout and hold workers."
+
+      - alert: LeveretConnectionLost
+        expr: sum without (state) (leveret_connection_state{state=~"connecting|reconnecting"}) > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The {{ $labels.socket }} socket of {{ $labels.connection }} cannot reach the broker."
+
+      - alert: LeveretConnectionBlocked
+        expr: leveret_connection_state{state="blocked"} > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The broker has a memory or disk alarm, and takes no messages from {{ $labels.connection }}."
