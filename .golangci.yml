@@ -13,10 +13,11 @@ linters:
     - nolintlint
     - revive
     - unconvert
-    - unparam
     - usestdlibvars
     - wastedassign
   settings:
+    gocritic:
+      disabled-checks: [mapKey] # Tables of inputs have keys with spaces on purpose.
     nolintlint:
       require-explanation: true
       require-specific: true

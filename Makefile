@@ -32,7 +32,7 @@ export NODE_PATH := $(CACHE)/npm/node_modules
 
 withbroker := go run ./internal/cmd/withbroker
 
-.PHONY: help demo test lint check-deploy chaos memory bench fuzz dist
+.PHONY: help demo test lint check-deploy chaos bench fuzz dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' Makefile
@@ -61,9 +61,6 @@ check-deploy: $(promtool) $(compose) ## Check the alert rules and docker-compose
 
 chaos: $(rabbitmq) ## Inject faults and check that nothing is lost; takes ARGS
 	go run ./internal/cmd/chaos $(ARGS)
-
-memory: $(rabbitmq) ## Measure memory over a backlog and at a blocked broker
-	go run ./internal/cmd/memory
 
 bench: $(rabbitmq) $(redis) ## Measure Leveret beside its peers; takes ARGS
 	go -C bench run . $(ARGS)

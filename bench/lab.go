@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http/httptest"
+	"os"
 	"runtime"
+	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -26,6 +28,7 @@ type lab struct {
 	version                 string
 	direct, secure, distant target
 
+	dir    string // A folder for files, and for the command.
 	proxy  *faultproxy.Proxy
 	admin  *leveretClient
 	raw    *amqp.Connection
@@ -48,6 +51,13 @@ func newLab(ctx context.Context) (_ *lab, err error) {
 			l.close()
 		}
 	}()
+	if l.dir, err = os.MkdirTemp("", "leveret-bench-"); err != nil {
+		return nil, err
+	}
+	l.onClose(func() { _ = os.RemoveAll(l.dir) })
+	if err := l.buildCommand(ctx); err != nil {
+		return nil, err
+	}
 	identity, roots, err := loopbackIdentity()
 	if err != nil {
 		return nil, err
@@ -102,14 +112,7 @@ func (l *lab) queue(ctx context.Context, kind consumer.QueueType, n int, body an
 	if err := consumer.Declare(ctx, l.admin.conn, consumer.Config{Queue: name, QueueType: kind}); err != nil {
 		return "", err
 	}
-	msgs := make([]publisher.Message, n)
-	for i := range msgs {
-		msgs[i] = publisher.Message{Queue: name, Body: body}
-	}
-	if err := l.admin.pub.Publish(ctx, msgs...); err != nil {
-		return "", err
-	}
-	return name, nil
+	return name, l.admin.pub.Publish(ctx, slices.Repeat([]publisher.Message{{Queue: name, Body: body}}, n)...)
 }
 
 // calm lets the last run's garbage, here and in the broker, clear before the next.

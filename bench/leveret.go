@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/fx"
@@ -45,15 +46,13 @@ func (c *leveretClient) close() error {
 	return errors.Join(c.pub.Stop(context.Background()), c.conn.Stop(context.Background()))
 }
 
+func (c *leveretClient) publish(ctx context.Context, queue string, o *order, n int) error {
+	return c.pub.Publish(ctx, slices.Repeat([]publisher.Message{{Queue: queue, Body: o}}, n)...)
+}
+
 func writeLeveret(ctx context.Context, to target, queue string, _ int) (func(*order, int) error, func() error, error) {
 	c, err := connectLeveret(ctx, to)
-	return func(o *order, n int) error {
-		msgs := make([]publisher.Message, n)
-		for i := range msgs {
-			msgs[i] = publisher.Message{Queue: queue, Body: o}
-		}
-		return c.pub.Publish(ctx, msgs...)
-	}, c.close, err
+	return func(o *order, n int) error { return c.publish(ctx, queue, o, n) }, c.close, err
 }
 
 var errStorm = errors.New("the service is down")

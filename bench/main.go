@@ -17,6 +17,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/leveret-mq/leveret/internal/childproc"
 )
 
 // work is one row of the comparison.
@@ -35,6 +37,7 @@ type contender struct {
 }
 
 func main() {
+	childproc.Main(measureMemory)
 	var (
 		rounds  = flag.Int("rounds", 5, "rounds of each piece of work")
 		only    = flag.String("only", "", "run only the work whose name matches this `regexp`")

@@ -19,7 +19,7 @@ var (
 	tuned = design{prefetch: 500}
 )
 
-func suite() []work { return slices.Concat(headline(), wide()) }
+func suite() []work { return slices.Concat(headline(), tools(), wide(), memory()) }
 
 func headline() []work {
 	drain, storm := backlog{load: load{n: 100000}}, backlog{load: load{n: 30000}, storm: true}
@@ -50,6 +50,28 @@ func headline() []work {
 		}},
 		{name: "50,000 mixed delays", unit: "ms late, 99th percentile", smaller: true, rounds: 3, contenders: []contender{{us, delayAccuracy}}},
 	}
+}
+
+func tools() []work {
+	const n = 100000
+	batches := publishing{load{n: n}, 1, 1000}.by("library, batches of 1,000", writeLeveret)
+	return []work{
+		{name: "HTTP tasks, 32 at once", unit: perSecond, charted: true, contenders: []contender{
+			calling(us, callLeveret), calling("leveret work", callCommand), calling("asynq", callAsynq), calling("the limit: no queue", callDirectly),
+		}},
+		{name: "Send a file of 100,000 tasks", unit: perSecond, contenders: []contender{sendFile(n), batches}},
+		{name: "Replay 100,000", unit: perSecond, rounds: 3, contenders: []contender{
+			replaying("leveret errors replay", n, n, "--all"), batches,
+			replaying("the same, only the last matching", n, 1, "--id", fmt.Sprint(n-1)),
+		}},
+	}
+}
+
+func memory() []work {
+	sizes := func(name string, measure func(n int) contender) work {
+		return work{name: name, unit: "MiB", smaller: true, rounds: 3, contenders: []contender{measure(1000000), measure(100000)}}
+	}
+	return []work{sizes("Memory over a backlog", drainMemory), sizes("Memory at a blocked broker", blockedMemory), sizes("Memory in a replay", replayMemory)}
 }
 
 func wide() (all []work) {

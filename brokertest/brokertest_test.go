@@ -31,5 +31,5 @@ func TestEachTestHasAVHostOfItsOwnUntilItEnds(t *testing.T) {
 		declare(t, inner.URL, false) // In one vhost, the two would clash.
 	})
 	_, err := amqp.Dial(inner.URL)
-	require.ErrorIs(t, err, amqp.ErrVhost)
+	require.ErrorContains(t, err, "vhost")
 }

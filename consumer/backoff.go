@@ -12,7 +12,7 @@ import (
 	"github.com/leveret-mq/leveret/internal/ladder"
 )
 
-// Forever, as Config.MaxAttempts, lifts the limit on attempts.
+// Forever is the Config.MaxAttempts that sets no limit.
 const Forever = math.MaxInt
 
 // Backoff says how long a failed message waits. A wait of over two years is cut

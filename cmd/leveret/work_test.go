@@ -84,7 +84,7 @@ func TestRetryAfterIsHonouredWithinTheCapAndMaxTS(t *testing.T) {
 			tasktest.Status(429, "Retry-After", value)(w, r)
 		}
 	})
-	least := map[string]time.Duration{"/5": 5, "/date": 5, "/soon": 1, "/-1": 1, "/999999999": 7}
+	least := map[string]int{"/5": 5, "/date": 5, "/soon": 1, "/-1": 1, "/999999999": 7}
 	var tasks string
 	for path := range least {
 		tasks += taskLine(server.URL+path, `"retrydelay":1`)
@@ -98,7 +98,7 @@ func TestRetryAfterIsHonouredWithinTheCapAndMaxTS(t *testing.T) {
 	server.Await(t, 2*len(least)+1)
 	hits := server.ByURI()
 	for path, seconds := range least {
-		require.GreaterOrEqual(t, hits[path][1].At.Sub(hits[path][0].At), seconds*time.Second, path)
+		require.GreaterOrEqual(t, hits[path][1].At.Sub(hits[path][0].At), time.Duration(seconds)*time.Second, path)
 	}
 	require.Len(t, hits["/999999999?late"], 1)
 }

@@ -45,10 +45,10 @@ func (tr *traffic) flows() {
 	}, "the traffic flows")
 }
 
-func (tr *traffic) audit(k *testkit.Kit) {
+func (tr *traffic) audit(url string) {
 	tr.t.Helper()
 	tr.stop()
-	b, err := tr.ledger.Settle(tr.t.Context(), k.URL, apptest.Patience)
+	b, err := tr.ledger.Settle(tr.t.Context(), url, apptest.Patience)
 	require.NoError(tr.t, err)
 	tr.t.Logf("%d confirmed, %d duplicates, failed publishes: %v", b.Confirmed, b.Duplicates, b.Failures)
 	require.Empty(tr.t, b.Lost, "lost")
@@ -66,6 +66,7 @@ func TestAKilledBrokerKeepsRetriesAndDelays(t *testing.T) {
 	// show as an early arrival. The record of each message's way does show it.
 	const marked, delay = 500, 31 * ladder.Step
 	k.Queue("marked", topology.Keeping())
+	require.NoError(t, k.Node.SaveQueues(apptest.Within(t, apptest.Patience)))
 	msgs := make([]publisher.Message, marked)
 	for i := range msgs {
 		msgs[i] = publisher.Message{Queue: "marked", Delay: delay}
@@ -78,7 +79,7 @@ func TestAKilledBrokerKeepsRetriesAndDelays(t *testing.T) {
 	k.Node.Kill()
 	require.NoError(t, k.Node.Restart(apptest.Within(t, bootPatience)))
 	tr.flows()
-	tr.audit(k)
+	tr.audit(k.URL)
 	for arrived := map[string]bool{}; len(arrived) < marked; {
 		d := k.Get("marked")
 		require.Len(t, d.Headers["x-death"], bits.OnesCount32(ladder.Steps(delay)), "the levels that it waited in")
@@ -87,42 +88,57 @@ func TestAKilledBrokerKeepsRetriesAndDelays(t *testing.T) {
 	require.Zero(t, k.Ready(ladder.DefaultPrefix+ladder.UndeliverableSuffix))
 }
 
+// leaderOfWork waits until every queue has all its members, and returns the node
+// that leads the workload's.
+func leaderOfWork(t *testing.T, k *testkit.Kit, nodes []*rabbitnode.Node) (leader *rabbitnode.Node) {
+	t.Helper()
+	var queues []struct {
+		Name, Type, Leader string
+		Online             []string
+	}
+	testkit.Eventually(t, func() bool {
+		queues, leader = nil, nil
+		k.API(http.MethodGet, "queues/"+k.VHost, nil, &queues)
+		for _, q := range queues {
+			if q.Type == "quorum" && len(q.Online) < len(nodes) {
+				return false
+			}
+			if i := slices.IndexFunc(nodes, func(n *rabbitnode.Node) bool { return n.Name() == q.Leader }); i >= 0 && q.Name == workload.Queue {
+				leader = nodes[i]
+			}
+		}
+		return leader != nil
+	}, "every queue has all its members: %v", &queues)
+	return leader
+}
+
 func TestFailoverOutlivesTheNodeInUseAndThenTheLeader(t *testing.T) {
 	cluster, err := rabbitnode.StartCluster(apptest.Within(t, bootPatience), plainOptions)
 	require.NoError(t, err)
 	t.Cleanup(cluster.Close)
-	inUse, next, leader := cluster.Nodes[0], cluster.Nodes[1], cluster.Nodes[2]
+	inUse, next, last := cluster.Nodes[0], cluster.Nodes[1], cluster.Nodes[2]
 	k := testkit.On(t, next)
-	type queueState struct {
-		Type, Leader string
-		Online       []string
-	}
-	awaitAllMembers := func() {
-		testkit.Eventually(t, func() bool {
-			var queues []queueState
-			k.API(http.MethodGet, "queues/"+k.VHost, nil, &queues)
-			return !slices.ContainsFunc(queues, func(q queueState) bool {
-				return q.Type == "quorum" && (len(q.Online) < 3 || q.Leader != leader.Name())
-			})
-		}, "every queue has its leader and three members")
-	}
 
-	// A queue's leader is on the node through which it was declared.
-	founder := apptest.ConnectWith(t, connection.Config{Host: leader.Addr(), VHost: k.VHost})
+	// A queue's first leader is on the node through which it was declared.
+	founder := apptest.ConnectWith(t, connection.Config{Host: last.Addr(), VHost: k.VHost})
 	founder.Declare(workload.Config())
 	founder.Publish(publisher.Message{Exchange: "amq.fanout", AllowUnroutable: true, Delay: 3 * time.Second})
 	require.NoError(t, founder.Conn.Stop(t.Context()))
+	require.NoError(t, inUse.SaveQueues(apptest.Within(t, apptest.Patience)))
 
-	app := apptest.ConnectWith(t, connection.Config{Host: inUse.Addr(), Failover: []string{next.Addr(), leader.Addr()}, VHost: k.VHost})
+	app := apptest.ConnectWith(t, connection.Config{Host: inUse.Addr(), Failover: []string{next.Addr(), last.Addr()}, VHost: k.VHost})
 	tr := startTraffic(t, app)
 	tr.flows()
 
 	inUse.Kill()
 	tr.flows()
 	require.NoError(t, inUse.Restart(apptest.Within(t, bootPatience))) // One node alone is no majority.
-	awaitAllMembers()
 
+	leader, survivor := leaderOfWork(t, k, cluster.Nodes), next
+	if leader == next {
+		survivor = last
+	}
 	leader.Kill()
 	tr.flows()
-	tr.audit(k)
+	tr.audit(survivor.URL() + k.VHost)
 }

@@ -34,10 +34,16 @@ func cut(_ context.Context, r *rig) error             { r.proxy.Down(); return n
 func stall(_ context.Context, r *rig) error           { r.proxy.Stall(); return nil }
 func drop(_ context.Context, r *rig) error            { r.proxy.Blackhole(); return nil }
 func heal(_ context.Context, r *rig) error            { return r.proxy.Heal() }
-func killBroker(_ context.Context, r *rig) error      { r.node.Kill(); return nil }
 func restartBroker(ctx context.Context, r *rig) error { return r.node.Restart(ctx) }
 func raiseAlarm(ctx context.Context, r *rig) error    { return r.node.MemoryAlarm(ctx, true) }
 func clearAlarm(ctx context.Context, r *rig) error    { return r.node.MemoryAlarm(ctx, false) }
+
+// killBroker first makes sure, once, that the broker has its queues on record.
+func killBroker(ctx context.Context, r *rig) (err error) {
+	r.saved.Do(func() { err = r.node.SaveQueues(ctx) })
+	r.node.Kill()
+	return err
+}
 
 type fault struct {
 	kind

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"sync"
 	"time"
 
 	"github.com/leveret-mq/leveret/connection"
@@ -23,6 +24,7 @@ type rig struct {
 	stopwatch stopwatch
 
 	node      *rabbitnode.Node
+	saved     sync.Once
 	proxy     *faultproxy.Proxy
 	conn      *connection.Connection
 	publisher *publisher.AMQP
