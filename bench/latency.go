@@ -17,7 +17,7 @@ import (
 // idleLatency is the median time, in microseconds, from a publish to its handler
 // when nothing else is going on.
 func idleLatency(name string, write writer, read reader) contender {
-	const samples = 400
+	const samples = 100
 	return contender{name, func(ctx context.Context, l *lab) (float64, error) {
 		arrived := make(chan time.Time, 1)
 		queue, stopReader, err := listen(ctx, l, read, func(*order) { arrived <- time.Now() })

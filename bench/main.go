@@ -27,6 +27,7 @@ type work struct {
 	unit       string
 	smaller    bool // A smaller figure is better.
 	rounds     int  // Zero means the flag's.
+	slices     int  // Short, noisy work gets this many times the rounds.
 	charted    bool
 	contenders []contender // Leveret comes first.
 }
@@ -107,7 +108,7 @@ func measure(ctx context.Context, l *lab, w work, rounds int) (result, error) {
 	if w.rounds > 0 {
 		rounds = min(rounds, w.rounds)
 	}
-	for round := range rounds {
+	for round := range rounds * max(w.slices, 1) {
 		for turn := range w.contenders {
 			i := (round + turn) % len(w.contenders)
 			limited, cancel := context.WithTimeout(ctx, 5*time.Minute)

@@ -43,7 +43,7 @@ func headline() []work {
 			batches.by(us, writeLeveret), batches.by("amqp091-go, pipelined", writeAMQP), slowBatches.by("watermill-amqp, pooled", writeWatermill),
 		}},
 		publish("Publish, 1 caller", publishing{load{n: 3000}, 1, 1}),
-		{name: "Idle publish to handler", unit: "µs", smaller: true, contenders: []contender{
+		{name: "Idle publish to handler", unit: "µs", smaller: true, slices: 4, contenders: []contender{
 			idleLatency(us, writeLeveret, readLeveret),
 			idleLatency("amqp091-go", writeAMQP, tuned.read),
 			idleLatency("watermill-amqp", writeWatermill, readWatermill),
