@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -68,6 +69,14 @@ type pass struct {
 	reader   *browse.Reader
 	settling context.Context // Outlives the caller's by grace, but not the session.
 	passed   int             // The messages read and left parked for good.
+
+	fetching sync.WaitGroup
+	ahead    *fetched // Valid once fetching is over.
+}
+
+type fetched struct {
+	window []amqp.Delivery
+	err    error
 }
 
 func (q *Queue) pass(opts Options, began time.Time) *pass {
@@ -99,6 +108,7 @@ func (p *pass) readAll(ctx context.Context, act action) (err error) {
 	defer context.AfterFunc(ctx, func() { lastCall.Reset(grace) })()
 	p.settling = settling
 	defer p.reader.Close(settling)
+	defer p.fetching.Wait()
 
 	if p.cfg.AssumeSafe {
 		p.reader.Hazards = browse.Hazards{}
@@ -124,12 +134,7 @@ func (p *pass) step(ctx context.Context, act action) (more bool, err error) {
 	if err := ctx.Err(); err != nil {
 		return false, err
 	}
-	// Read no further ahead than is wanted, or than the filter has shown a need for.
-	want := p.opts.Limit - p.Count
-	if p.opts.Rate > 0 {
-		want = min(want, p.perTick())
-	}
-	window, err := p.reader.Next(p.settling, max(want, p.passed))
+	window, err := p.next()
 	if err != nil || len(window) == 0 {
 		return false, err
 	}
@@ -141,6 +146,28 @@ func (p *pass) step(ctx context.Context, act action) (more bool, err error) {
 	err = act.take(ctx, p, selected)
 	p.report()
 	return true, err
+}
+
+// next returns the next window. Where the whole queue is going to be read, and a
+// message is none the worse for being put back, it starts on the one after.
+func (p *pass) next() (window []amqp.Delivery, err error) {
+	if p.fetching.Wait(); p.ahead != nil {
+		window, err = p.ahead.window, p.ahead.err
+	} else {
+		// Read no further than is wanted, or than the filter has shown a need for.
+		want := p.opts.Limit - p.Count
+		if p.opts.Rate > 0 {
+			want = min(want, p.perTick())
+		}
+		window, err = p.reader.Next(p.settling, max(want, p.passed))
+	}
+	if len(window) > 0 && p.opts.Limit >= p.Total && p.opts.Rate == 0 && !p.reader.Hazards.DeliveryLimit {
+		p.fetching.Go(func() {
+			window, err := p.reader.Next(p.settling, math.MaxInt)
+			p.ahead = &fetched{window, err}
+		})
+	}
+	return window, err
 }
 
 func (p *pass) sort(window []amqp.Delivery) (selected, rest []*parked) {
@@ -184,13 +211,13 @@ func (p *pass) report() {
 
 // remove deletes messages from the error queue, and adds them to count.
 func (p *pass) remove(messages []*parked, count *int) error {
-	tags := make([]uint64, len(messages))
+	deliveries := make([]*amqp.Delivery, len(messages))
 	for i, m := range messages {
-		tags[i] = m.delivery.DeliveryTag
+		deliveries[i] = m.delivery
 	}
-	if err := p.reader.Remove(p.settling, tags); err != nil {
+	if err := p.reader.Remove(p.settling, deliveries); err != nil {
 		return err
 	}
-	*count += len(tags)
+	*count += len(messages)
 	return nil
 }

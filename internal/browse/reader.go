@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -32,8 +33,8 @@ const (
 // ErrNoQueue means that the queue does not exist.
 var ErrNoQueue = errors.New("no such queue")
 
-// Reader reads the messages that were ready when it was opened. It belongs to
-// one goroutine.
+// Reader reads the messages that were ready when it was opened. One call of Next
+// may overlap with Remove; no other calls may.
 type Reader struct {
 	// Total is how many messages it will read, unless someone else takes them.
 	Total int
@@ -114,6 +115,11 @@ func (r *Reader) channel() (*channel, error) {
 	if n := len(r.channels); n > 0 && (n >= limit || len(r.channels[n-1].held) < perChannel) {
 		return r.channels[n-1], nil
 	}
+	if i := slices.IndexFunc(r.channels, func(c *channel) bool { return len(c.held) == 0 }); i >= 0 {
+		c := r.channels[i]
+		r.channels = append(slices.Delete(r.channels, i, i+1), c)
+		return c, nil
+	}
 	c, err := openChannel(r.session, r.queue)
 	if err == nil {
 		r.channels = append(r.channels, c)
@@ -121,13 +127,20 @@ func (r *Reader) channel() (*channel, error) {
 	return c, err
 }
 
-// Remove deletes messages of the last window, and returns when the broker has
-// read the request.
-func (r *Reader) Remove(ctx context.Context, tags []uint64) error {
-	if len(tags) == 0 {
+// Remove deletes messages of one window, and returns when the broker has read
+// the request.
+func (r *Reader) Remove(ctx context.Context, messages []*amqp.Delivery) error {
+	if len(messages) == 0 {
 		return nil
 	}
-	return r.call(ctx, func() error { return r.channels[len(r.channels)-1].ack(tags) })
+	tags := make([]uint64, len(messages))
+	for i, m := range messages {
+		tags[i] = m.DeliveryTag
+	}
+	return r.call(ctx, func() error {
+		i := slices.IndexFunc(r.channels, func(c *channel) bool { return c.amqp == messages[0].Acknowledger })
+		return r.channels[i].ack(tags)
+	})
 }
 
 // Close gives back all that was not removed, and waits until the queue has it,
