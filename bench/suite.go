@@ -82,7 +82,7 @@ func wide() (all []work) {
 	}{
 		{"1 KiB", 50000, 20000, load{size: 1 << 10}},
 		{"64 KiB", 3000, 2000, load{size: 64 << 10}},
-		{"1 MiB", 200, 192, load{size: 1 << 20}},
+		{"1 MiB", 200, 512, load{size: 1 << 20}},
 		{"classic queue", 100000, 30000, load{kind: consumer.Classic}},
 		{"TLS", 50000, 20000, load{via: func(l *lab) target { return l.secure }}},
 		{"5 ms each way", 50000, 8000, load{via: func(l *lab) target { return l.distant }}},

@@ -38,7 +38,7 @@ func (s *subscription) followSuspect() error {
 			return err
 		}
 		s.released = true
-		s.jobs <- s.suspect
+		s.assign(s.suspect)
 	case s.since(s.suspect.tag-1) == 0:
 		s.suspect = nil
 		return s.consume(1)
@@ -58,6 +58,7 @@ func (s *subscription) dropSuspect() {
 // putting its buffer back, would get a healthy message parked. A copy prevents it.
 func (r *run) putBack(j *job) {
 	if j.Returns < renewAt || j.Returns >= parkAt || j.from.ctx.Err() != nil {
+		j.Body = nil // The ledger may keep j for a while.
 		j.finish(returned)
 		return
 	}

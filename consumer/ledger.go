@@ -11,6 +11,7 @@ import (
 type job struct {
 	wire.Received
 	tag   uint64
+	size  int
 	from  *subscription
 	state atomic.Uint32
 }
@@ -45,6 +46,7 @@ type settler interface {
 // Workers touch only its atomic fields.
 type ledger struct {
 	open     []*job       // Unsettled, in order of tag.
+	bytes    int          // The size of their bodies.
 	finished atomic.Int64 // How many of those are ready to settle.
 	batch    atomic.Int64 // How many are worth a wake-up.
 	wake     chan struct{}
@@ -63,6 +65,9 @@ func (l *ledger) settle(channel settler, all bool) {
 		_ = channel.Ack(l.open[front-1].tag, true)
 	}
 	before := len(l.open)
+	for _, j := range l.open[:front] {
+		l.bytes -= j.size
+	}
 	clear(l.open[:front])
 	l.open = l.open[front:]
 
@@ -76,7 +81,9 @@ func (l *ledger) settle(channel settler, all bool) {
 				_ = channel.Nack(j.tag, false, true)
 			default:
 				kept = append(kept, j)
+				continue
 			}
+			l.bytes -= j.size
 		}
 		clear(l.open[len(kept):])
 		l.open = kept

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/url"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -17,16 +18,20 @@ import (
 	"github.com/leveret-mq/leveret/publisher"
 )
 
-// awaitPrefetch waits until the broker shows one consumer, with such a prefetch.
+// prefetch returns that of the one consumer that the broker shows, or else 0.
+func prefetch(k *testkit.Kit) int {
+	var consumers []struct {
+		Prefetch int `json:"prefetch_count"`
+	}
+	if k.API("GET", "/api/consumers/"+url.PathEscape(k.VHost), nil, &consumers); len(consumers) != 1 {
+		return 0
+	}
+	return consumers[0].Prefetch
+}
+
 func awaitPrefetch(t *testing.T, k *testkit.Kit, such func(int) bool) {
 	t.Helper()
-	testkit.Eventually(t, func() bool {
-		var consumers []struct {
-			Prefetch int `json:"prefetch_count"`
-		}
-		k.API("GET", "/api/consumers/"+url.PathEscape(k.VHost), nil, &consumers)
-		return len(consumers) == 1 && such(consumers[0].Prefetch)
-	}, "waiting for the prefetch")
+	testkit.Eventually(t, func() bool { n := prefetch(k); return n > 0 && such(n) }, "waiting for the prefetch")
 }
 
 func TestPrefetchGrowsAndShrinksWithoutRedeliveryOrReordering(t *testing.T) {
@@ -67,6 +72,44 @@ func TestPrefetchIsBoundedByBodySize(t *testing.T) {
 		return consumer.Ack()
 	})
 	awaitPrefetch(t, k, func(n int) bool { return n == 2+5 })
+}
+
+func TestLargeBodiesDoNotFillAWindowSizedForSmallOnes(t *testing.T) {
+	k, app := apptest.SetUp(t)
+	held, release := context.WithCancel(t.Context())
+	defer release()
+	var order apptest.List[string]
+	apptest.Consume(app, consumer.Config{Queue: "q", Workers: 1}, func(_ context.Context, m consumer.Message[[]byte]) consumer.Result {
+		if m.Type == "large" {
+			order.Add(m.ID)
+			<-held.Done()
+		}
+		return consumer.Ack()
+	})
+	testkit.Eventually(t, func() bool {
+		app.Publish(apptest.Numbered("q", 3000)...)
+		return prefetch(k) > 200
+	})
+
+	var ids []string
+	for i, body := 0, make([]byte, 2<<20); i < 100; i++ {
+		ids = append(ids, strconv.Itoa(i))
+		app.Publish(publisher.Message{Queue: "q", ID: ids[i], Type: "large", Body: body})
+	}
+	testkit.Eventually(t, func() bool { return k.Ready("q") >= 25 }, "some wait in the broker")
+	release()
+	require.ElementsMatch(t, ids, order.Await(t, len(ids)))
+}
+
+func TestPrefetchGrowsOnALinkSlowerThanItsAcks(t *testing.T) {
+	k, app := apptest.SetUp(t)
+	app.Declare(consumer.Config{Queue: "q"})
+	app.Publish(apptest.Numbered("q", 10_000)...)
+	proxy := k.Proxy()
+	proxy.Latency(20 * time.Millisecond)
+	runs := apptest.Record[int](apptest.Connect(t, proxy.URL), consumer.Config{Queue: "q"}, nil)
+	require.False(t, slices.ContainsFunc(runs.Await(t, 10_000), func(r apptest.Run[int]) bool { return r.Redelivered }))
+	awaitPrefetch(t, k, func(n int) bool { return n > 500 })
 }
 
 func TestASecondProcessGetsSlowWorkAtOnce(t *testing.T) {

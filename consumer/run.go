@@ -21,7 +21,7 @@ const maxResubscribeWait = time.Second
 // of subscriptions, which is what keeps to Config.Workers across a reconnect.
 type run struct {
 	*Consumer
-	jobs  chan *job
+	inbox *inbox
 	rate  *Limit
 	sizer *sizer
 
@@ -38,8 +38,7 @@ type run struct {
 }
 
 func newRun(c *Consumer) *run {
-	r := &run{Consumer: c, rate: rateLimit(c.cfg.Rate), sizer: newSizer(&c.cfg), done: make(chan struct{})}
-	r.jobs = make(chan *job, r.sizer.capacity())
+	r := &run{Consumer: c, rate: rateLimit(c.cfg.Rate), sizer: newSizer(&c.cfg), inbox: newInbox(c.cfg.Workers), done: make(chan struct{})}
 	r.life, r.endLife = context.WithCancel(context.Background())
 	r.intake, r.endIntake = context.WithCancel(r.life)
 	r.handlers, r.endHandlers = context.WithCancel(r.life)
@@ -52,16 +51,13 @@ func (r *run) start(ctx context.Context) error {
 		r.endLife()
 		return err
 	}
-	for range r.cfg.Workers {
-		r.tasks.Go(r.work)
-	}
 	go func() {
 		defer close(r.done)
 		defer r.endLife()
 		for s := first; s != nil; {
 			s = r.resubscribe(s.serve())
 		}
-		close(r.jobs)
+		r.inbox.close()
 		r.tasks.Wait()
 	}()
 	return nil

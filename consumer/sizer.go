@@ -81,5 +81,6 @@ func (s *sizer) want(current int) int {
 	if bySize < s.byTime && current <= min(bySize+bySize/8, s.byTime) && current >= bySize/2 {
 		return current
 	}
-	return min(s.byTime, bySize)
+	// The broker reads a whole window before it sends any of it, so a large one comes in steps.
+	return min(s.byTime, bySize, max(current*maxGrowth, mostWindow))
 }

@@ -15,9 +15,6 @@ import (
 	"github.com/leveret-mq/leveret/internal/wire"
 )
 
-// ackDelay is the longest that a finished message waits to share an ack.
-const ackDelay = 2 * time.Millisecond
-
 // subscription is one channel that reads the queue. One goroutine, in serve, makes
 // every call on it: the client library garbles calls and acks that overlap.
 type subscription struct {
@@ -38,12 +35,14 @@ type subscription struct {
 	window  int
 	baseTag uint64 // Deliveries above this one count against window.
 	lastTag uint64
+	paused  bool // There is none, until the memory that is held has been freed.
 
 	// adopted marks a queue of someone else's making. It may have a single active
 	// consumer, so its window is changed only to isolate a suspect.
 	adopted bool
 
 	isolation
+	filling
 }
 
 func openSubscription(ctx context.Context, r *run, session *link.Session, found *topology.Found) (*subscription, error) {
@@ -71,9 +70,11 @@ func openSubscription(ctx context.Context, r *run, session *link.Session, found 
 }
 
 func (s *subscription) consume(window int) (err error) {
+	began := time.Now()
 	if err := s.channel.Qos(window, 0, false); err != nil {
 		return err
 	}
+	s.roundTrip = min(time.Since(began), cmp.Or(s.roundTrip, maxRoundTrip))
 	s.serial++
 	s.window, s.baseTag = window, s.lastTag
 	s.stream, err = s.channel.Consume(s.cfg.Queue, consumerTag(s.serial), false, false, false, false, nil)
@@ -87,14 +88,14 @@ func (s *subscription) cancel() error {
 	if s.stream == nil {
 		return nil
 	}
-	if err := s.channel.Cancel(consumerTag(s.serial), false); err != nil {
-		return err
-	}
+	// The reply comes behind all that is on its way, which must not pile up meanwhile.
+	cancelled, tag := make(chan error, 1), consumerTag(s.serial)
+	go func() { cancelled <- s.channel.Cancel(tag, false) }()
 	for d := range s.stream {
 		s.putBack(s.admit(&d))
 	}
 	s.stream = nil
-	return nil
+	return <-cancelled
 }
 
 // serve runs the subscription until it ends, and returns the cause.
@@ -152,16 +153,16 @@ func (s *subscription) loop() (err error) {
 		}
 		if !timing && s.finished.Load() > 0 {
 			timing = true
-			timer.Reset(ackDelay)
+			timer.Reset(s.ackWait())
 		}
 	}
 	return err
 }
 
 func (s *subscription) admit(d *amqp.Delivery) *job {
-	j := &job{Received: wire.Receive(d), tag: d.DeliveryTag, from: s}
+	j := &job{Received: wire.Receive(d), tag: d.DeliveryTag, size: len(d.Body), from: s}
 	s.lastTag = j.tag
-	s.open = append(s.open, j)
+	s.open, s.bytes = append(s.open, j), s.bytes+j.size
 	return j
 }
 
@@ -171,7 +172,10 @@ func (s *subscription) receive(d *amqp.Delivery) error {
 	if s.isolated = j.Returns >= suspectAt; s.isolated && s.window > 1 {
 		return s.isolate(j)
 	}
-	s.jobs <- j // It has room for all that resize lets in.
+	s.assign(j)
+	if s.overfull() {
+		return s.shed()
+	}
 	return s.resize()
 }
 
@@ -180,43 +184,12 @@ func (s *subscription) flush(all bool) error {
 		return err
 	}
 	s.settle(s.channel, all)
-	return s.followSuspect()
-}
-
-// resize changes the window when that is wanted and safe. It is safe only while
-// the window is full: otherwise deliveries may be on their way, and a cancel
-// would send them back. Until then acks go by the timer alone, so that it fills.
-func (s *subscription) resize() error {
-	want := s.wanted()
-	if want == s.window || s.stream == nil || s.lastTag == 0 || len(s.open)+want > cap(s.jobs) {
-		s.batch.Store(int64(max(s.window/4, 1)))
-		return nil
-	}
-	if s.since(s.baseTag) < s.window {
-		s.batch.Store(int64(s.window))
-		return nil
-	}
-	// The new consumer comes first, or the broker would drop an auto-delete queue.
-	old := consumerTag(s.serial)
-	if err := s.consume(want); err != nil {
-		return err
-	}
-	s.batch.Store(int64(max(s.window/4, 1)))
-	return s.channel.Cancel(old, false)
-}
-
-func (s *subscription) wanted() int {
-	switch {
-	case s.isolated:
-		return 1
-	case s.adopted:
-		return s.sizer.start
-	}
-	return s.sizer.want(s.window)
+	return cmp.Or(s.resume(), s.followSuspect())
 }
 
 // beginDrain gives up all that has not started, so that others can take it now.
 func (s *subscription) beginDrain() error {
+	s.paused = false
 	if err := s.cancel(); err != nil {
 		return err
 	}
@@ -226,12 +199,7 @@ func (s *subscription) beginDrain() error {
 }
 
 func (s *subscription) putBackWaiting() {
-	for {
-		select {
-		case j := <-s.jobs:
-			s.putBack(j)
-		default:
-			return
-		}
+	for _, j := range s.inbox.takeAll() {
+		s.putBack(j)
 	}
 }

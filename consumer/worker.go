@@ -9,6 +9,13 @@ import (
 	"github.com/leveret-mq/leveret/monitoring"
 )
 
+// assign hands a job to the workers, which start as they are first needed.
+func (r *run) assign(j *job) {
+	if r.inbox.put(j) {
+		r.tasks.Go(r.work)
+	}
+}
+
 // work is one worker. It never waits for the broker.
 func (r *run) work() {
 	drained := false
@@ -18,7 +25,7 @@ func (r *run) work() {
 		}
 	}()
 	worker := r.runner.Worker()
-	for j := range r.jobs {
+	for j := r.inbox.take(); j != nil; j = r.inbox.take() {
 		r.handle(worker, j)
 	}
 	drained = true

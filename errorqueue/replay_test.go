@@ -284,8 +284,11 @@ func TestPurgeTakesOnlyWhatWasConfirmed(t *testing.T) {
 func TestAReplayEndsWhenSomeoneEmptiesTheQueueUnderIt(t *testing.T) {
 	k, q := filled(t, 20, nil)
 	ch := k.Channel()
-	replay(t, q, errorqueue.Options{All: true, Progress: func(int, int) {
+	result, err := q.Replay(ctx(t), errorqueue.Options{All: true, Progress: func(int, int) {
 		_, err := ch.QueuePurge("q-error", false)
 		require.NoError(t, err)
-	}}, 1)
+	}})
+	require.NoError(t, err)
+	require.Less(t, result.Count, 20)
+	k.WaitReady("q", result.Count)
 }

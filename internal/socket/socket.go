@@ -23,7 +23,7 @@ import (
 
 const (
 	readAhead  = 128 << 10
-	writeLimit = 2 << 20 // One message that is larger goes alone.
+	writeLimit = 4 << 20 // One message that is larger goes alone.
 )
 
 // Conn is a buffered connection. It has no SetReadDeadline on purpose: with
