@@ -32,15 +32,21 @@ export NODE_PATH := $(CACHE)/npm/node_modules
 
 withbroker := go run ./internal/cmd/withbroker
 
-.PHONY: help demo test lint check-deploy chaos bench fuzz dist
+.PHONY: help demo shell broker test lint check-deploy chaos bench fuzz dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' Makefile
 
-demo: ## Start a broker and run the example service
+demo: broker ## Start a broker and run the example service
+	@$(withbroker) go run ./examples/service
+
+shell: broker ## Open a shell beside a private broker, which LEVERET_URL names
+	@$(withbroker) sh -c 'echo "A broker runs at $$LEVERET_URL until this shell exits."; exec "$${SHELL:-sh}"'
+
+# It installs a server only if there is no other way to a broker.
+broker:
 	@test -z "$(RABBITMQ_VERSION)" && { test -n "$$LEVERET_TEST_URL" || docker info >/dev/null 2>&1; } \
 		|| test -z "$(rabbitmq)" || $(MAKE) -s $(rabbitmq)
-	@$(withbroker) go run ./examples/service
 
 # Some tests kill their broker, so they need a local server even beside Docker.
 # The tests mostly wait, so more of them run at once than there are cores.
