@@ -125,11 +125,4 @@ func (r *run) stop(ctx context.Context) error {
 	return nil
 }
 
-func (r *run) ended() bool {
-	select {
-	case <-r.done:
-		return true
-	default:
-		return false
-	}
-}
+func (r *run) ended() bool { return pace.Closed(r.done) }

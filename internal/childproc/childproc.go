@@ -9,6 +9,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
+
+	"github.com/leveret-mq/leveret/internal/pace"
 )
 
 const variable = "LEVERET_CHILD"
@@ -100,14 +102,7 @@ func (p *Process) Kill() {
 func (p *Process) Done() <-chan struct{} { return p.done }
 
 // Exited reports whether Done is closed.
-func (p *Process) Exited() bool {
-	select {
-	case <-p.done:
-		return true
-	default:
-		return false
-	}
-}
+func (p *Process) Exited() bool { return pace.Closed(p.done) }
 
 // Err waits for Done, and returns nil if the child's exit code was 0.
 func (p *Process) Err() error {

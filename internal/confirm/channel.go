@@ -121,11 +121,4 @@ func (c *channel) forget(m *Message) bool {
 	return m.returned
 }
 
-func (c *channel) isDead() bool {
-	select {
-	case <-c.dead:
-		return true
-	default:
-		return false
-	}
-}
+func (c *channel) isDead() bool { return pace.Closed(c.dead) }

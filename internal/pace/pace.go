@@ -36,12 +36,20 @@ func Early(ctx context.Context, share int, limit time.Duration) (context.Context
 	return context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/time.Duration(share), limit)))
 }
 
-// Await waits until done is closed. It returns ctx's error if that ends first.
-func Await(ctx context.Context, done <-chan struct{}) error {
+// Closed reports whether done is closed, without waiting.
+func Closed(done <-chan struct{}) bool {
 	select {
 	case <-done:
-		return nil
+		return true
 	default:
+		return false
+	}
+}
+
+// Await waits until done is closed. It returns ctx's error if that ends first.
+func Await(ctx context.Context, done <-chan struct{}) error {
+	if Closed(done) {
+		return nil
 	}
 	select {
 	case <-done:

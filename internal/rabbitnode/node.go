@@ -76,14 +76,6 @@ func (n *Node) Log() string {
 	return string(log)
 }
 
-// Stop shuts the node down in good order and keeps its data. If the context
-// ends first, the node is killed. Stopping a node that is down does nothing.
-func (n *Node) Stop(ctx context.Context) error {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.stop(ctx)
-}
-
 // Kill ends the node with SIGKILL and keeps its data. It returns once the
 // process is gone. Killing a node that is down does nothing.
 //
@@ -94,17 +86,15 @@ func (n *Node) Kill() {
 	n.kill()
 }
 
-// Restart boots the node again with the same ports and data, stopping it first
+// Restart boots the node again with the same ports and data, killing it first
 // if it is up. It waits as [Start] does.
 func (n *Node) Restart(ctx context.Context) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.closed {
-		return errors.New("rabbitnode: the node is closed; use Stop or Kill to keep it for a restart")
+		return errors.New("rabbitnode: the node is closed; use Kill to keep it for a restart")
 	}
-	if err := n.stop(ctx); err != nil {
-		return err
-	}
+	n.kill()
 	return n.boot(ctx)
 }
 
@@ -154,17 +144,6 @@ func (n *Node) SaveQueues(ctx context.Context) error {
 }
 
 func (n *Node) logPath() string { return filepath.Join(n.dir, "log") }
-
-func (n *Node) stop(ctx context.Context) error {
-	if n.server == nil {
-		return nil
-	}
-	defer n.kill()
-	if err := n.server.terminate(ctx); err != nil {
-		return fmt.Errorf("rabbitnode: stop %s: %w", n.name, err)
-	}
-	return nil
-}
 
 func (n *Node) kill() {
 	if n.server != nil {

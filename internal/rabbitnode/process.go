@@ -1,12 +1,10 @@
 package rabbitnode
 
 import (
-	"context"
 	"errors"
 	"io"
 	"os"
 	"os/exec"
-	"syscall"
 	"time"
 )
 
@@ -57,19 +55,6 @@ func (p *process) exitsWithin(d time.Duration) bool {
 	_ = p.alive.SetReadDeadline(time.Now().Add(d)) // A pipe always takes a deadline.
 	_, err := p.alive.Read(make([]byte, 1))
 	return errors.Is(err, io.EOF)
-}
-
-// terminate asks the process to exit and waits. Call kill afterwards to reap it.
-func (p *process) terminate(ctx context.Context) error {
-	if err := p.cmd.Process.Signal(syscall.SIGTERM); err != nil {
-		return err
-	}
-	for !p.exitsWithin(pollInterval) {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // kill ends and reaps the process, whether or not it still runs.
