@@ -71,7 +71,9 @@ func memory() []work {
 	sizes := func(name string, measure func(n int) contender) work {
 		return work{name: name, unit: "MiB", smaller: true, rounds: 3, contenders: []contender{measure(1000000), measure(100000)}}
 	}
-	return []work{sizes("Memory over a backlog", drainMemory), sizes("Memory at a blocked broker", blockedMemory), sizes("Memory in a replay", replayMemory)}
+	replay := sizes("Memory in a replay", replayMemory)
+	replay.rounds = 1
+	return []work{sizes("Memory over a backlog", drainMemory), sizes("Memory at a blocked broker", blockedMemory), replay}
 }
 
 func wide() (all []work) {
