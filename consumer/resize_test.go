@@ -1,0 +1,35 @@
+package consumer
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestAcksPauseOnlyToFillAWindowThatHoldsTrafficBack(t *testing.T) {
+	const roundTrip = 10 * time.Millisecond
+	for name, tt := range map[string]struct {
+		changeWanted bool
+		deliveries   uint64 // In three round trips, through a window of 300.
+		pause        bool
+	}{
+		"a busy window":    {true, 800, true},
+		"light traffic":    {true, 30, false},
+		"the right window": {false, 800, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := &subscription{window: 300, filling: filling{roundTrip: roundTrip}}
+				if tt.changeWanted {
+					s.markedAt = time.Now()
+				}
+				time.Sleep(3 * roundTrip)
+				s.lastTag = tt.deliveries
+				require.Equal(t, tt.pause, s.ackWait() > roundTrip)
+				require.Equal(t, ackDelay, s.ackWait(), "one pause does not follow another")
+			})
+		})
+	}
+}
