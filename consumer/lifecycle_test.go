@@ -81,6 +81,7 @@ func TestStopFinishesRunningWorkAndStartsNoMore(t *testing.T) {
 		return consumer.Ack()
 	})
 	app.Await(monitoring.Started, 1)
+	k.WaitReady("q", 9) // Ten are fetched ahead, beside the one that is running.
 
 	stopped := make(chan error)
 	go func() { stopped <- c.Stop(apptest.Within(t, apptest.Patience)) }()

@@ -2,6 +2,8 @@ package faulttest
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -76,6 +78,7 @@ func TestAMessageThatKillsItsProcessIsParkedAlone(t *testing.T) {
 
 			var j journal
 			children, starts := make([]*childproc.Process, tt.processes), 0
+			parked := map[string]bool{} // A death between the copy and the ack parks a message twice.
 			testkit.Eventually(t, func() bool {
 				for i, child := range children {
 					if child == nil || child.Exited() {
@@ -83,15 +86,13 @@ func TestAMessageThatKillsItsProcessIsParkedAlone(t *testing.T) {
 						starts++
 					}
 				}
-				return len(j.done())+k.Ready("q-error") >= len(msgs)
+				for k.Ready("q-error") > 0 {
+					parked[takeCrashed(t, k).MessageId] = true
+				}
+				return len(j.done())+len(parked) >= len(msgs)
 			}, "every message is handled or parked")
 			t.Logf("%d deaths", starts-tt.processes)
-
-			var parked []string
-			for k.Ready("q-error") > 0 {
-				parked = append(parked, takeCrashed(t, k).MessageId)
-			}
-			require.ElementsMatch(t, killers, parked)
+			require.ElementsMatch(t, killers, slices.Collect(maps.Keys(parked)))
 			require.Len(t, j.done(), healthy)
 		})
 	}
