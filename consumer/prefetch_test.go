@@ -45,7 +45,7 @@ func TestPrefetchGrowsAndShrinksWithoutRedeliveryOrReordering(t *testing.T) {
 	})
 	awaitPrefetch(t, k, func(n int) bool { return n == 10 })
 
-	msgs := apptest.Numbered("q", 8000)
+	msgs := apptest.Numbered("q", 10_000) // Either half fills the most that a consumer can hold.
 	app.Publish(msgs[:5000]...)
 	runs.Await(t, 5000)
 	awaitPrefetch(t, k, func(n int) bool { return n > 10 })
