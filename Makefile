@@ -16,6 +16,7 @@ tool = $(if $(shell command -v $(1)),,$(CACHE)/$(2)/.installed)
 ifdef RABBITMQ_VERSION
 rabbitmq := $(CACHE)/rabbitmq-$(RABBITMQ_VERSION)/.installed
 export LEVERET_TEST_RABBITMQ := $(CACHE)/rabbitmq-$(RABBITMQ_VERSION)
+unexport LEVERET_TEST_URL
 else
 rabbitmq := $(call tool,rabbitmq-server,rabbitmq-4.2.5)
 endif

@@ -169,7 +169,9 @@ func TestTheStandardWebhooksLibraryVerifiesEachSignature(t *testing.T) {
 func TestSecretsFollowARedirectOnlyWithinTheHost(t *testing.T) {
 	t.Parallel()
 	var home *tasktest.Server
-	other := tasktest.Serve(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, home.URL+"/back", http.StatusTemporaryRedirect) })
+	other := tasktest.Serve(t, func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, home.URL+"/back", http.StatusTemporaryRedirect)
+	})
 	home = tasktest.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if next := map[string]string{"/first": home.URL + "/second", "/second": other.URL}[r.URL.Path]; next != "" {
 			http.Redirect(w, r, next, http.StatusPermanentRedirect)
