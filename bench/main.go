@@ -74,7 +74,7 @@ func run(rounds int, only, who, chart, profile string) error {
 		if err != nil {
 			return err
 		}
-		defer file.Close() //nolint:errcheck // A short profile shows itself.
+		defer file.Close()
 		if err := pprof.StartCPUProfile(file); err != nil {
 			return err
 		}
