@@ -3,7 +3,7 @@ package main
 import (
 	"context"
 	"errors"
-	"runtime"
+	"runtime/metrics"
 	"sync/atomic"
 	"time"
 
@@ -23,15 +23,22 @@ type memoryJob struct {
 
 var memoryKinds = map[string]func(context.Context, memoryJob) error{"drain": drainAll, "push": pushAtBlocked, "replay": replayAll}
 
-// measureMemory is the child. Sys counts all that the runtime has ever mapped, so it is a peak.
+// measureMemory is the child. It reports the most that any collection found in
+// use. What the runtime maps beyond that depends on how the collector is timed.
 func measureMemory(job memoryJob) error {
-	if err := memoryKinds[job.Kind](context.Background(), job); err != nil {
-		return err
+	ended := make(chan error)
+	go func() { ended <- memoryKinds[job.Kind](context.Background(), job) }()
+	live, peak := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}, uint64(0)
+	for tick := time.Tick(5 * time.Millisecond); ; {
+		metrics.Read(live)
+		peak = max(peak, live[0].Value.Uint64())
+		select {
+		case <-tick:
+		case err := <-ended:
+			childproc.Report(float64(peak) / (1 << 20))
+			return err
+		}
 	}
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	childproc.Report(float64(stats.Sys) / (1 << 20))
-	return nil
 }
 
 func memoryOf(kind string, n int, prepare func(context.Context, *lab) (queue string, err error)) contender {

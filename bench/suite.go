@@ -69,7 +69,7 @@ func tools() []work {
 
 func memory() []work {
 	sizes := func(name string, measure func(n int) contender) work {
-		return work{name: name, unit: "MiB", smaller: true, rounds: 3, contenders: []contender{measure(1000000), measure(100000)}}
+		return work{name: name, unit: "MiB of live heap", smaller: true, rounds: 3, contenders: []contender{measure(1000000), measure(100000)}}
 	}
 	replay := sizes("Memory in a replay", replayMemory)
 	replay.rounds = 1
