@@ -114,7 +114,7 @@ func charted(w work) work {
 }
 
 func consume(name string, b backlog) work {
-	return work{name: name, unit: perSecond, rounds: 3, contenders: []contender{
+	return work{name: name, unit: perSecond, contenders: []contender{
 		b.by(us, readLeveret), b.by("amqp091-go, prefetch 500+", tuned.read), b.by("watermill-amqp, tuned", readWatermill),
 	}}
 }

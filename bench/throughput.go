@@ -45,7 +45,7 @@ func (b backlog) by(name string, read reader) contender {
 			return 0, err
 		}
 		all, retries := newCountdown(b.n), 0
-		r := reading{queues: []string{queue}, kind: b.kind, workers: cmp.Or(b.workers, 4), handle: func(*order) {
+		r := reading{queues: []string{queue}, kind: b.kind, workers: cmp.Or(b.workers, 4), slow: b.each > 10*time.Millisecond, handle: func(*order) {
 			time.Sleep(b.each)
 			all.tick()
 		}}

@@ -52,9 +52,13 @@ func (t *onceTopology) BuildTopology(ch *amqp.Channel, params wamqp.BuildTopolog
 
 // readWatermill has a subscription for each worker, since one handles a message
 // at a time. They share a prefetch of 16,000, which is where it stops gaining.
+// Slow handlers get 2 each, or a few subscriptions would hoard the backlog.
 func readWatermill(ctx context.Context, from target, r reading) (start, stop func() error, err error) {
 	cfg := watermillConfig(from)
 	cfg.Consume.Qos.PrefetchCount = max(16000/r.workers, 2)
+	if r.slow {
+		cfg.Consume.Qos.PrefetchCount = 2
+	}
 	cfg.TopologyBuilder = &onceTopology{kind: r.kind}
 	sub, err := wamqp.NewSubscriber(cfg, watermill.NopLogger{})
 	if err != nil {
