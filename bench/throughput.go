@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/leveret-mq/leveret/consumer"
+	"github.com/leveret-mq/leveret/internal/pace"
 )
 
 // load describes the messages of a run, and the way to the broker.
@@ -63,7 +64,8 @@ func (b backlog) by(name string, read reader) contender {
 		}
 		err = all.wait(ctx)
 		rate := float64(b.n) / time.Since(began).Seconds()
-		calm(ctx) // A peer's last acks may still be on their way.
+		// The broker can be far behind with a peer's acks, and a close would lose the last.
+		pace.Sleep(ctx, 1500*time.Millisecond)
 		return rate, errors.Join(err, stop(), l.expect(ctx, queue, 0), l.expect(ctx, queue+"-retry", retries))
 	}}
 }
