@@ -60,7 +60,7 @@ func tools() []work {
 			calling(us, callLeveret), calling("leveret work", callCommand), calling("asynq", callAsynq), calling("the limit: no queue", callDirectly),
 		}},
 		{name: "Send a file of 100,000 tasks", unit: perSecond, contenders: []contender{sendFile(n), batches}},
-		{name: "Replay 100,000", unit: perSecond, rounds: 3, contenders: []contender{
+		{name: "Replay 100,000", unit: perSecond, contenders: []contender{
 			replaying("leveret errors replay", n, n, "--all"), batches,
 			replaying("the same, only the last matching", n, 1, "--id", fmt.Sprint(n-1)),
 		}},
