@@ -13,7 +13,7 @@ type reading struct {
 	queues  []string
 	kind    consumer.QueueType
 	workers int
-	slow    bool // The handler takes longer than the broker needs to send another message.
+	slow    bool // The handlers set the pace, so a large prefetch gains nothing.
 	handle  func(*order)
 
 	// retried, when set, makes every message fail, and is called once its copy in
