@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -32,9 +33,8 @@ type Batch struct {
 
 	waiting []*Message
 	sent    []*Message
-	again   []*Message // From sent, to go ahead of waiting once sent is empty.
-	bytes   int        // The size of sent.
-	deaths  uint64
+	again   []*Message       // From sent, to go ahead of waiting once sent is empty.
+	bytes   int              // The size of sent.
 	missing map[string]error // Exchanges that the broker said do not exist.
 }
 
@@ -100,11 +100,10 @@ func (b *Batch) send(m *Message) bool {
 		b.conclude(m, b.sendAlone(session, m))
 		return true
 	}
-	lane, deaths := b.p.lane(session, m), b.p.deaths.Load()
-	if len(b.sent) > 0 && deaths != b.deaths {
+	lane := b.p.lane(session, m)
+	if b.couldOvertake(m, lane) {
 		return false
 	}
-	b.deaths = deaths
 	if err := lane.send(b.ctx, m); err != nil {
 		b.conclude(m, b.unconfirmed(err))
 		return true
@@ -112,6 +111,18 @@ func (b *Batch) send(m *Message) bool {
 	b.sent = append(b.sent, m)
 	b.bytes += m.size
 	return true
+}
+
+// couldOvertake reports whether an earlier message for m's exchange is in flight
+// on another channel than lane. Only one channel keeps an order, and the other
+// may have died, in which case its messages have yet to be sent again.
+func (b *Batch) couldOvertake(m *Message, lane *channel) bool {
+	for _, earlier := range slices.Backward(b.sent) {
+		if earlier.Exchange == m.Exchange {
+			return earlier.channel != lane
+		}
+	}
+	return false
 }
 
 func (b *Batch) prepare(m *Message) (*link.Session, error) {

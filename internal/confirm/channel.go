@@ -26,12 +26,11 @@ type channel struct {
 	inFlight map[string][]*Message // By id: a return carries no delivery tag.
 }
 
-// openChannel returns at once. onDeath runs before anyone can see the channel dead.
-func openChannel(session *link.Session, onDeath func()) *channel {
+// openChannel returns at once.
+func openChannel(session *link.Session) *channel {
 	c := &channel{session: session, ready: make(chan struct{}), dead: make(chan struct{}), inFlight: map[string][]*Message{}}
 	die := func(cause error) {
 		c.cause = cause
-		onDeath()
 		close(c.dead)
 		if c.amqp == nil {
 			close(c.ready)

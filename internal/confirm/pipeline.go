@@ -13,7 +13,6 @@ import (
 	"context"
 	"hash/maphash"
 	"sync"
-	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -55,11 +54,6 @@ type Message struct {
 // Pipeline publishes on one link.
 type Pipeline struct {
 	link *link.Link
-
-	// deaths counts closed channels. A batch that sees it move learns the fate
-	// of what it has sent before it sends more, which keeps resends in order.
-	deaths atomic.Uint64
-
 	solo chan soloChannel
 	seed maphash.Seed
 
@@ -95,10 +89,6 @@ func (p *Pipeline) Publish(ctx context.Context, m *Message) (err error) {
 	return err
 }
 
-func (p *Pipeline) open(session *link.Session) *channel {
-	return openChannel(session, func() { p.deaths.Add(1) })
-}
-
 func (p *Pipeline) lane(session *link.Session, m *Message) *channel {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -115,7 +105,7 @@ func (p *Pipeline) lane(session *link.Session, m *Message) *channel {
 	}
 	c := p.lanes[r]
 	if c == nil || c.isDead() {
-		c = p.open(session)
+		c = openChannel(session)
 		p.lanes[r] = c
 	}
 	return c
@@ -137,7 +127,7 @@ func (p *Pipeline) borrow(ctx context.Context, session *link.Session) (soloChann
 		}
 	}
 	if s.channel == nil || s.channel.isDead() || s.last != nil && s.channel.amqp.IsClosed() {
-		s = soloChannel{channel: p.open(session)}
+		s = soloChannel{channel: openChannel(session)}
 	}
 	return s, nil
 }
