@@ -45,12 +45,12 @@ func TestPrefetchGrowsAndShrinksWithoutRedeliveryOrReordering(t *testing.T) {
 	})
 	awaitPrefetch(t, k, func(n int) bool { return n == 10 })
 
-	msgs := apptest.Numbered("q", 10_000) // Either half fills the most that a consumer can hold.
-	app.Publish(msgs[:5000]...)
-	runs.Await(t, 5000)
+	msgs := apptest.Numbered("q", 16_400) // Either half fills the most that a consumer can hold.
+	app.Publish(msgs[:8200]...)
+	runs.Await(t, 8200)
 	awaitPrefetch(t, k, func(n int) bool { return n > 10 })
 	slow.Store(true)
-	app.Publish(msgs[5000:]...)
+	app.Publish(msgs[8200:]...)
 	awaitPrefetch(t, k, func(n int) bool { return n < 10 })
 	slow.Store(false)
 

@@ -75,7 +75,7 @@ func (s *subscription) wanted() int {
 	case s.adopted:
 		return s.sizer.start
 	}
-	return s.sizer.want(s.window)
+	return s.sizer.want(s.window, s.roundTrip)
 }
 
 // ackWait returns how long the next ack may wait. On a long link the window is

@@ -13,15 +13,16 @@ const (
 	mostWindow     = 2048                   // Unless the workers start with more.
 	horizon        = 250 * time.Millisecond // How much work is worth fetching ahead.
 	bufferBytes    = 64 << 20
-	maxGrowth      = 8
+	maxGrowth      = 12
+	longTrip       = 5 * time.Millisecond // From here on, the wire alone holds much of mostWindow.
 )
 
 // sizer chooses the prefetch window: large enough that fast handlers never wait
 // for the broker, and small enough to leave slow work to other processes.
 type sizer struct {
-	workers            int
-	start, least, most int
-	adapts             bool
+	workers      int
+	start, least int
+	adapts       bool
 
 	busy, count atomic.Int64 // Workers add to these. The rest is the subscription's.
 	bodySize    int          // A moving average.
@@ -36,16 +37,24 @@ func newSizer(cfg *Config) *sizer {
 		perWorker = int(min(startPerWorker, (topology.ConsumerTimeout-time.Minute)/cfg.Timeout))
 	}
 	s.start = min(perWorker*cfg.Workers, maxPrefetch)
-	s.least, s.most, s.byTime = s.start, s.start, s.start
-	if s.adapts {
-		s.least, s.most = min(s.start, leastPerWorker*cfg.Workers), max(s.start, mostWindow)
-	}
+	s.least, s.byTime = min(s.start, leastPerWorker*cfg.Workers), s.start
 	return s
+}
+
+// most is the largest window for a link with the given round trip.
+func (s *sizer) most(roundTrip time.Duration) int {
+	switch {
+	case !s.adapts:
+		return s.start
+	case roundTrip >= longTrip:
+		return max(s.start, 2*mostWindow)
+	}
+	return max(s.start, mostWindow)
 }
 
 // capacity is the most deliveries that may be held. After a change of window
 // those of the old one are held beside the new.
-func (s *sizer) capacity() int { return 2*s.most + 1 }
+func (s *sizer) capacity() int { return 2*s.most(longTrip) + 1 }
 
 // handled notes the time that a message kept a worker, waits for a limit included.
 func (s *sizer) handled(d time.Duration) {
@@ -65,15 +74,15 @@ func (s *sizer) reset() { s.byTime = s.start }
 
 // want returns the window to have. It differs from the current one only when the
 // difference is worth subscribing again.
-func (s *sizer) want(current int) int {
+func (s *sizer) want(current int, roundTrip time.Duration) int {
 	if !s.adapts {
 		return s.start
 	}
-	ahead := int64(s.workers) * int64(horizon)
+	ahead, most := int64(s.workers)*int64(horizon), s.most(roundTrip)
 	if n := s.count.Load(); n >= int64(s.byTime) || n > 0 && s.busy.Load() >= ahead {
 		each := max(s.busy.Swap(0)/s.count.Swap(0), 1)
-		ideal := max(int(min(int64(s.workers)+ahead/each, int64(s.most), int64(s.byTime)*maxGrowth)), s.least)
-		if ideal < s.byTime/2 || ideal >= s.byTime*2 || ideal == s.most {
+		ideal := max(int(min(int64(s.workers)+ahead/each, int64(most), int64(s.byTime)*maxGrowth)), s.least)
+		if ideal < s.byTime/2 || ideal >= s.byTime*2 || ideal == most {
 			s.byTime = ideal
 		}
 	}

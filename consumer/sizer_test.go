@@ -1,0 +1,33 @@
+package consumer
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestALongLinkWidensOnlyTheWindowOfFastHandlers(t *testing.T) {
+	for name, tt := range map[string]struct {
+		prefetch        int
+		each, roundTrip time.Duration
+		window          int
+	}{
+		"fast and near": {0, time.Microsecond, time.Millisecond, 2048},
+		"fast and far":  {0, time.Microsecond, 10 * time.Millisecond, 4096},
+		"slow and far":  {0, time.Second, 10 * time.Millisecond, 8},
+		"fixed and far": {5, time.Microsecond, 10 * time.Millisecond, 20},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSizer(&Config{Workers: 4, Prefetch: tt.prefetch, Timeout: time.Minute})
+			window := s.start
+			for range 1000 {
+				s.received(256)
+				s.handled(tt.each)
+				window = s.want(window, tt.roundTrip)
+			}
+			require.Equal(t, tt.window, window)
+			require.Less(t, 2*window, s.capacity(), "a full window leaves room to change it")
+		})
+	}
+}
