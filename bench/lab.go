@@ -42,6 +42,8 @@ type lab struct {
 type target struct {
 	url string
 	tls *tls.Config
+
+	unmonitored bool // Leveret keeps no metrics.
 }
 
 func newLab(ctx context.Context) (_ *lab, err error) {

@@ -24,6 +24,9 @@ type leveretClient struct {
 }
 
 func newConnection(to target) (*connection.Connection, error) {
+	if to.unmonitored {
+		return connection.New(connection.Config{URL: to.url, TLS: to.tls})
+	}
 	metrics, err := monitoring.Prometheus(prometheus.NewRegistry())
 	if err != nil {
 		return nil, err
@@ -98,6 +101,12 @@ func readLeveret(ctx context.Context, from target, r reading) (start, stop func(
 	return func() error { return all((*consumer.Consumer).Start) },
 		func() error { return errors.Join(all((*consumer.Consumer).Stop), conn.Stop(ctx)) },
 		conn.Start(ctx)
+}
+
+// readUnmonitored leaves out Prometheus, which no peer has.
+func readUnmonitored(ctx context.Context, from target, r reading) (start, stop func() error, err error) {
+	from.unmonitored = true
+	return readLeveret(ctx, from, r)
 }
 
 // readLeveretFx has to dial in its start, where the others have dialled already.

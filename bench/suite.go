@@ -101,10 +101,13 @@ func wide() (all []work) {
 	} {
 		all = append(all, consume(fmt.Sprintf("Handlers of %v, %d workers", b.each, b.workers), b))
 	}
+	kib := func(c crowdCost) float64 { return c.memoryKiB }
+	idle := many("idle memory", "KiB", kib)
+	idle.contenders = slices.Insert(idle.contenders, 2, crowd("Leveret without Prometheus", readUnmonitored, kib))
 	return append(all,
 		many("start", "ms", func(c crowdCost) float64 { return c.startMillis }),
 		many("stop", "ms", func(c crowdCost) float64 { return c.stopMillis }),
-		many("idle memory", "KiB", func(c crowdCost) float64 { return c.memoryKiB }),
+		idle,
 	)
 }
 
