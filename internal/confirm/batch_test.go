@@ -2,19 +2,17 @@ package confirm_test
 
 import (
 	"context"
-	"net"
 	"strconv"
 	"sync"
 	"testing"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/leveret-mq/leveret/internal/apptest"
-	"github.com/leveret-mq/leveret/internal/client"
 	"github.com/leveret-mq/leveret/internal/confirm"
+	"github.com/leveret-mq/leveret/internal/hidden"
 	"github.com/leveret-mq/leveret/internal/link"
 	"github.com/leveret-mq/leveret/internal/testkit"
 )
@@ -24,19 +22,12 @@ func TestMain(m *testing.M) { testkit.Main(m) }
 // requireOrder sends a batch of n, each changed by edit, and checks how it arrives.
 func requireOrder(t *testing.T, n int, edit func(m *confirm.Message, user string)) {
 	t.Helper()
-	t.Parallel()
-	k := testkit.New(t)
+	k, app := apptest.SetUp(t)
 	k.Queue("q", nil)
 	uri, err := amqp.ParseURI(k.URL)
 	require.NoError(t, err)
-	c := client.New(&link.Endpoint{
-		Addresses: []string{net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port))}, VHost: uri.Vhost,
-		SASL: []amqp.Authentication{uri.PlainAuth()}, Heartbeat: time.Minute, Timeout: apptest.Patience,
-	}, "", nil)
-	require.NoError(t, c.Start(apptest.Within(t, apptest.Patience)))
-	defer c.Stop(t.Context())
 
-	batch := c.Pipeline.Batch(apptest.Within(t, apptest.Patience), func(_ *confirm.Message, err error) { assert.NoError(t, err) })
+	batch := hidden.Get(app.Conn).Pipeline.Batch(apptest.Within(t, apptest.Patience), func(_ *confirm.Message, err error) { assert.NoError(t, err) })
 	for i := range n {
 		m := &confirm.Message{Key: "q", Index: i, Publishing: amqp.Publishing{MessageId: strconv.Itoa(i)}}
 		edit(m, uri.Username)
