@@ -18,12 +18,8 @@ type rehearsal struct {
 
 // part is one message of a rehearsal.
 type part struct {
-	index     int
-	message   *wire.Received
-	key       string
-	unbatched bool
-	runs      int
-	over      bool
+	*wire.Received
+	index, runs int
 }
 
 // Rehearse takes messages through their attempts without a broker, one run at a time
@@ -34,58 +30,52 @@ func (e *Engine) Rehearse(ctx context.Context, messages []*wire.Received, maxRun
 		e.rehearsal.holds.runner = e.runner
 		e.rehearsal.breaker = e.newBreaker(&e.rehearsal.holds)
 	})
-	var waiting []*part
-	conclude := func(p *part, end *attempt.Ended) {
-		d := e.runner.Decide(p.message, &end.Result, p.key != "")
-		e.runner.Report(p.message, end, &d)
-		p.over, p.unbatched = d.Action == attempt.Ack || d.Action == attempt.Park, d.Action == attempt.Rerun || e.runner.RunsAlone(p.message)
+	dispatcher := dispatch.New[part](dispatch.Config{BatchSize: e.cfg.Dispatch.BatchSize, Breaker: e.rehearsal.breaker}, nil)
+	defer dispatcher.Close()
+	conclude := func(j *dispatch.Job[part], end *attempt.Ended) {
+		p := &j.Value
+		d := e.runner.Decide(p.Received, &end.Result, j.Key != "")
+		e.runner.Report(p.Received, end, &d)
 		if d.Action != attempt.Rerun {
 			p.runs++
 			tell(p.index, end, &d)
 		}
+		switch j.Unbatched = d.Action == attempt.Rerun || e.runner.RunsAlone(p.Received); {
+		case d.Action == attempt.Ack || d.Action == attempt.Park:
+			dispatcher.Release(j)
+		case p.runs >= maxRuns: // It goes on holding its key.
+		case j.Key == "":
+			dispatcher.Add(j)
+		default:
+			dispatcher.Again(j)
+		}
 	}
 	for i, m := range messages {
-		p := &part{index: i, message: m}
+		j := &dispatch.Job[part]{Value: part{Received: m, index: i}}
 		var refusal *attempt.Result
-		if p.key, refusal = e.runner.Screen(m); refusal != nil {
-			conclude(p, &attempt.Ended{Result: *refusal, Context: ctx, Attempt: 1})
+		if j.Key, refusal = e.runner.Screen(m); refusal != nil {
+			conclude(j, &attempt.Ended{Result: *refusal, Context: ctx, Attempt: 1})
 		} else {
-			waiting = append(waiting, p)
+			dispatcher.Add(j)
 		}
 	}
 
-	worker, breaker := e.runner.Worker(), e.rehearsal.breaker
+	worker := e.runner.Worker()
 	defer worker.Close()
-	for round := nextRound(waiting, maxRuns); len(round) > 0; round = nextRound(waiting, maxRuns) {
-		for len(round) > 0 {
-			if ctx.Err() != nil {
-				return
+	run := func(jobs []*dispatch.Job[part]) (outcome dispatch.Outcome) {
+		batch := make([]*wire.Received, len(jobs))
+		for i, j := range jobs {
+			batch[i] = j.Value.Received
+		}
+		worker.Run(ctx, batch, func(ends []attempt.Ended) {
+			for i := range ends {
+				conclude(jobs[i], &ends[i])
 			}
-			probe, batch := breaker.IsOpen(), []*wire.Received{round[0].message}
-			for n := 1; n < min(len(round), e.cfg.Dispatch.BatchSize) && !probe && !round[0].unbatched && !round[n].unbatched; n++ {
-				batch = append(batch, round[n].message)
-			}
-			worker.Run(ctx, batch, func(ends []attempt.Ended) {
-				for i := range ends {
-					conclude(round[i], &ends[i])
-				}
-				breaker.Note(outcomeOf(ends), probe)
-			})
-			round = round[len(batch):]
-		}
+			outcome = outcomeOf(ends)
+		})
+		return outcome
 	}
-}
-
-// nextRound lists the messages that may run: those that no earlier one of their key holds back.
-func nextRound(all []*part, maxRuns int) (round []*part) {
-	taken := map[string]bool{}
-	for _, p := range all {
-		if p.over || taken[p.key] {
-			continue
-		}
-		if taken[p.key] = p.key != ""; p.runs < maxRuns {
-			round = append(round, p)
-		}
+	for ready := true; ready && ctx.Err() == nil; {
+		ready = dispatcher.Step(run)
 	}
-	return round
 }

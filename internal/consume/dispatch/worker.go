@@ -52,6 +52,22 @@ func (d *Dispatcher[T]) work() {
 	d.mu.Unlock()
 }
 
+// Step is for a dispatcher with no workers of its own. It gives the next run to run,
+// on the caller's goroutine and with no wait for a batch to fill or for the breaker.
+// It reports false if no job is ready.
+func (d *Dispatcher[T]) Step(run func([]*Job[T]) Outcome) bool {
+	d.mu.Lock()
+	if d.ready.len == 0 {
+		d.mu.Unlock()
+		return false
+	}
+	jobs, probe := d.take(nil)
+	d.mu.Unlock()
+	d.finish(run(jobs), probe)
+	d.mu.Unlock()
+	return true
+}
+
 // finish ends a run, and returns with the lock held.
 func (d *Dispatcher[T]) finish(outcome Outcome, probe bool) {
 	if d.gate != nil {
