@@ -146,7 +146,15 @@ func (s *subscription) Renew(d *settle.Delivery) {
 		d.Return()
 		return
 	}
+	s.warnOfLostPlace(parcelOf(d), "a message that has been given back many times")
 	s.copier.Try(&renewal{parcelOf(d)})
+}
+
+// warnOfLostPlace is for a copy that breaks the order which one worker otherwise keeps.
+func (s *subscription) warnOfLostPlace(p *parcel, what string) {
+	if e := s.run.engine; e.inOrder() {
+		e.runner.Warn(s.ctx, &p.whole, p.whole.Attempts+1, fmt.Errorf("%s goes to the end of the queue, out of order; Config.SingleActive would keep its place", what))
+	}
 }
 
 // Drop implements flow.Work.
@@ -177,6 +185,7 @@ func (p *parcel) done() {
 	case int(left) == len(p.jobs), p.from.journal != nil, p.from.ctx.Err() != nil:
 		p.Return()
 	default:
+		p.from.warnOfLostPlace(p, "the rest of a part-done pack")
 		p.left.Store(0)
 		p.open.Store(left)
 		var rest []*job

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -61,8 +59,8 @@ func openSubscription(ctx context.Context, r *run, session *link.Session) (*subs
 	s.ctx, s.end = context.WithCancel(r.life)
 	s.copier = settle.NewCopier(s.ctx, e.client.Pipeline, s.repair, r.copiers.Go)
 	cfg := flow.Config{
-		Mode: e.mode(found), InOrder: e.cfg.Dispatch.Workers == 1 && e.cfg.Dispatch.BatchSize == 1,
-		Backlog: found.Waiting > 0, Paused: r.notePause(s.watcher.State()), Sizer: r.sizer, AutoDelete: mayAutoDelete(found),
+		Mode: e.mode(found), InOrder: e.inOrder(), Warn: e.warn,
+		Backlog: found.Waiting > 0, Paused: r.notePause(s.watcher.State()), Sizer: r.sizer, AutoDelete: found.MayAutoDelete(),
 	}
 	if cfg.Mode == flow.SingleActive {
 		s.journal = handover.New(s.ctx, handover.Broker{Session: session, Pipeline: e.client.Pipeline, Queue: queue}, r.carried, func(err error) {
@@ -101,13 +99,8 @@ func (e *Engine) mode(found topology.Found) flow.Mode {
 	return flow.Shared
 }
 
-// mayAutoDelete goes by the broker's refusals. It names only the first difference, so
-// one in durability can hide the other.
-func mayAutoDelete(found topology.Found) bool {
-	return found.Queue == topology.Foreign && slices.ContainsFunc(found.Refusals, func(refusal string) bool {
-		return strings.Contains(refusal, "'auto_delete' for queue") || strings.Contains(refusal, "'durable' for queue")
-	})
-}
+// inOrder says that one message runs at a time, and so in the queue's order.
+func (e *Engine) inOrder() bool { return e.cfg.Dispatch.Workers == 1 && e.cfg.Dispatch.BatchSize == 1 }
 
 // serve runs the subscription until it ends. It returns the cause, or nil if that
 // was on purpose.
@@ -148,8 +141,7 @@ func (s *subscription) check() (holding bool) {
 	h := &s.run.holds
 	storage := s.copier.Trouble()
 	if h.set(monitoring.CauseStorage, storage, true) {
-		s.run.engine.warn(storage)
-		s.run.copiers.Go(func() { _, _ = s.run.engine.queue.Declare(s.ctx, s.session) }) // Silence brings no repair by itself.
+		s.run.copiers.Go(func() { s.repair(s.ctx, storage) }) // The copier asks for none while the broker is silent.
 	}
 
 	var suspects error
@@ -186,15 +178,18 @@ func (s *subscription) checkKeys() (holding bool) {
 	return true
 }
 
-// repair reports why a copy was not stored and declares the topology again. One of
-// the lanes that fail together does it for all.
-func (s *subscription) repair(ctx context.Context, queue string, cause error) {
+// repair reports why copies are not stored and declares the topology again. Of calls
+// that come together, one does it for all.
+func (s *subscription) repair(ctx context.Context, trouble error) {
 	last, now := s.repaired.Load(), time.Now().UnixNano()
 	if time.Duration(now-last).Abs() < repairEvery || !s.repaired.CompareAndSwap(last, now) {
 		return
 	}
-	_, err := s.run.engine.queue.Declare(ctx, s.session)
-	s.run.engine.warn(fmt.Errorf("holding a message until its next copy can be stored in queue %q: %w", queue, errors.Join(cause, err)))
+	e := s.run.engine
+	e.warn(trouble) // First, since a silent broker may not answer the declarations either.
+	if _, err := e.queue.Declare(ctx, s.session); err != nil && ctx.Err() == nil {
+		e.warn(fmt.Errorf("repair the topology: %w", err))
+	}
 }
 
 // Load implements flow.Work.

@@ -3,6 +3,7 @@ package topology
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -13,7 +14,7 @@ import (
 
 // The broker cuts a reason at 255 bytes, so with long names only its start is there.
 var (
-	inequivalent = regexp.MustCompile(`^PRECONDITION_FAILED - inequivalent arg '([^']+)'`)
+	inequivalent = regexp.MustCompile(`PRECONDITION_FAILED - inequivalent arg '([^']+)'( for queue)?`)
 	currentValue = regexp.MustCompile(` but current is (?:(none)|'(.*)'|the value '(.*)' of type '(\w+)')$`)
 )
 
@@ -52,6 +53,15 @@ func differenceIn(err error) (_ difference, differs bool) {
 		diff.value = value
 	}
 	return diff, true
+}
+
+// MayAutoDelete says that the queue may go with its last consumer. The broker names
+// only the first difference, so one in durability can hide that.
+func (f *Found) MayAutoDelete() bool {
+	return f.Queue == Foreign && slices.ContainsFunc(f.Refusals, func(refusal string) bool {
+		name := inequivalent.FindStringSubmatch(refusal)
+		return name != nil && name[2] != "" && (name[1] == "auto_delete" || name[1] == "durable")
+	})
 }
 
 func isInvalidArgument(err error, name string) bool {

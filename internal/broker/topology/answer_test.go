@@ -42,6 +42,16 @@ func TestARefusedPassiveDeclareSaysNothingOfTheQueue(t *testing.T) {
 	require.Error(t, err)
 }
 
+func TestOnlyAQueuesFlagsSayThatItMayAutoDelete(t *testing.T) {
+	for rest, want := range map[string]bool{
+		"'auto_delete' for queue 'q'": true, "'durable' for queue 'q'": true,
+		"'durable' for exchange 'q'": false, "'x-queue-type' for queue ''durable' for queue'": false,
+	} {
+		found := Found{Queue: Foreign, Refusals: []string{refusal(406, "PRECONDITION_FAILED - inequivalent arg "+rest).Error()}}
+		require.Equal(t, want, found.MayAutoDelete(), rest)
+	}
+}
+
 func TestAThrowawayNameFits(t *testing.T) {
 	require.Regexp(t, `^orders\.new-\w{8}$`, throwawayName("orders"))
 	long := throwawayName("x" + strings.Repeat("é", 127))

@@ -19,6 +19,7 @@ type world struct {
 	m *Machine
 
 	calls    []string
+	warnings []string
 	window   int
 	lastTag  uint64
 	onTheWay []*settle.Delivery // Sent by the broker, and not yet seen by the machine.
@@ -40,6 +41,7 @@ const (
 func newWorld(t *testing.T, cfg Config) *world {
 	w := &world{t: t, open: map[uint64]*settle.Delivery{}, status: map[uint64]status{}}
 	cfg.Sizer = NewSizer(2, 4, true)
+	cfg.Warn = func(err error) { w.warnings = append(w.warnings, err.Error()) }
 	w.m = New(cfg, w, w)
 	require.NoError(t, w.m.Open())
 	return w

@@ -96,6 +96,7 @@ type Config struct {
 	AutoDelete bool
 
 	Sizer *Sizer
+	Warn  func(error)
 }
 
 // Machine is the state of one channel that reads a queue.
@@ -119,6 +120,9 @@ type Machine struct {
 	closing bool             // While draining: what is given back waits for the channel to close.
 	barrier int              // The ledger's count of frames when the queue last had them all.
 	slow    int              // Ticks in a row on which it held too much work, or was anchored.
+
+	keptFor   int // Ticks since closing was set.
+	inherited int // Deliveries so far that the broker had taken back.
 }
 
 // New returns a machine that has yet to be opened.
@@ -157,6 +161,12 @@ func (m *Machine) Delivered(d *settle.Delivery) error {
 	}
 	m.ledger.Admit(d)
 	m.sizer.received(d.Size, d.Messages)
+	if m.ledger.Bytes() > m.sizer.bulk {
+		m.warnOfBulk()
+	}
+	if d.Redelivered && d.Returns > 0 {
+		m.warnOfPartialTakeover()
+	}
 	if m.cfg.Mode != SingleActive && m.caution.received(d) && m.window > m.caution.limit() && m.mayIsolate() {
 		return m.isolate(d)
 	}
@@ -198,6 +208,7 @@ func (m *Machine) Settle(all bool) error {
 // Tick is to be called once in each [TickEvery], unless the machine is idle.
 func (m *Machine) Tick() error {
 	m.caution.tick(m.ledger.Len() > 0)
+	m.warnOfKept()
 	if m.anchored() {
 		if m.slow++; m.slow >= loosenTicks {
 			m.loosen()

@@ -136,6 +136,17 @@ func TestTicksAreCountedWhileASuspectIsIsolated(t *testing.T) {
 	require.Equal(t, []any{Isolating, true, 5}, []any{w.m.State(), narrowed, quietFor})
 }
 
+func TestBulkIsToldAsItDoublesUnlessTheWindowFollowsIt(t *testing.T) {
+	for mode, want := range map[Mode]int{Shared: 0, Adopted: 2, SingleActive: 2} {
+		w := newWorld(t, Config{Mode: mode})
+		for range 10 { // Of the first 2, none waits.
+			w.send(0, 40<<20, 1)
+			w.must(w.m.Delivered(w.arrive(0)))
+		}
+		require.Len(t, w.warnings, want, mode)
+	}
+}
+
 // The world checks each ack and nack as it comes.
 func TestEachDeliveryIsSettledOnceInAnyOrderOfEvents(t *testing.T) {
 	reached := map[State]bool{}

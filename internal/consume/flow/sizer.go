@@ -39,13 +39,14 @@ type Sizer struct {
 	bodySize int   // A moving average, for one delivery.
 	perPack  int   // A moving average of the messages in one delivery, times scale.
 	byTime   int   // The messages that the handlers' speed calls for.
+	bulk     int   // The bytes held that are worth a warning.
 }
 
 // NewSizer returns a sizer that starts at a window of start messages. Unless it
 // adapts, it stays there.
 func NewSizer(slots, start int, adapts bool) *Sizer {
 	start = min(start, MaxWindow)
-	return &Sizer{slots: slots, start: start, least: min(start, 2*slots), adapts: adapts, byTime: start, perPack: scale}
+	return &Sizer{slots: slots, start: start, least: min(start, 2*slots), adapts: adapts, byTime: start, perPack: scale, bulk: bufferBytes}
 }
 
 // Handled notes that some messages have each kept a worker for d, waits for a limit

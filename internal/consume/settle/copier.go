@@ -42,7 +42,7 @@ type Successor interface {
 type Copier struct {
 	ctx      context.Context
 	pipeline *confirm.Pipeline
-	repair   func(ctx context.Context, queue string, cause error)
+	repair   func(ctx context.Context, trouble error)
 	spawn    func(func())
 
 	mu    sync.Mutex
@@ -61,6 +61,10 @@ type entry struct {
 	since   time.Time
 }
 
+func (e *entry) refusedFor(cause error) error {
+	return fmt.Errorf("holding messages until their copies can be stored in queue %q: %w", e.queue, cause)
+}
+
 // lane is guarded by Copier.mu.
 type lane struct {
 	route
@@ -73,7 +77,7 @@ type lane struct {
 // NewCopier returns a copier that gives up when ctx ends, as it must once the
 // deliveries' channel has gone. It calls repair before it tries refused copies
 // again, and starts its goroutines with spawn.
-func NewCopier(ctx context.Context, pipeline *confirm.Pipeline, repair func(context.Context, string, error), spawn func(func())) *Copier {
+func NewCopier(ctx context.Context, pipeline *confirm.Pipeline, repair func(context.Context, error), spawn func(func())) *Copier {
 	return &Copier{ctx: ctx, pipeline: pipeline, repair: repair, spawn: spawn, lanes: map[route]*lane{}}
 }
 
@@ -115,7 +119,7 @@ func (c *Copier) Trouble() error {
 		switch e := l.oldest; {
 		case e == nil || l.optional:
 		case l.refusal != nil && time.Since(e.since) >= refusedPatience:
-			causes = append(causes, fmt.Errorf("holding messages until their copies can be stored in queue %q: %w", e.queue, l.refusal))
+			causes = append(causes, e.refusedFor(l.refusal))
 		case time.Since(e.since) >= silentPatience:
 			causes = append(causes, fmt.Errorf("holding messages until the broker confirms their copies in queue %q, which may be out of service", e.queue))
 		}
@@ -148,7 +152,7 @@ func (c *Copier) serve(l *lane) {
 			failures = 0
 			continue
 		}
-		c.repair(c.ctx, refused[0].queue, cause)
+		c.repair(c.ctx, refused[0].refusedFor(cause))
 		pace.Backoff(c.ctx, failures, maxRetryWait)
 		failures++
 		for _, e := range refused {
