@@ -97,6 +97,19 @@ func TestANewTokenReachesTheBrokerWithoutAReconnect(t *testing.T) {
 	require.Len(t, app.Events(monitoring.Connection), 2, "connecting and connected, and nothing since")
 }
 
+func TestANewUserNameIsSaidToWaitForTheNextDial(t *testing.T) {
+	t.Parallel()
+	var user atomic.Value
+	user.Store("")
+	app := apptest.ConnectWith(t, connection.Config{
+		URL:         testkit.New(t).User("app", "first", ".*", ".*", ".*") + "?heartbeat=3",
+		Credentials: func(context.Context) (string, string, error) { return user.Load().(string), "first", nil },
+	})
+	user.Store("other")
+	require.ErrorContains(t, app.Await(monitoring.Warning, 1)[0].Err, `"other" waits for the next dial`)
+	require.NoError(t, app.Conn.Health())
+}
+
 func TestABrokerWithPasswordsTakesARenewalToo(t *testing.T) {
 	t.Parallel()
 	k, v := testkit.New(t), &vault{}

@@ -158,7 +158,8 @@ func TestOneBadPublishFailsAlone(t *testing.T) {
 			uri, err := amqp.ParseURI(login)
 			require.NoError(t, err)
 			k.API("PUT", "topic-permissions/"+k.VHost+"/"+uri.Username, map[string]string{"exchange": "amq.topic", "write": "^ok$", "read": ""}, nil)
-			pub := apptest.Connect(t, login).Publisher()
+			app := apptest.Connect(t, login)
+			pub := app.Publisher()
 
 			var wg sync.WaitGroup
 			for caller := range 4 {
@@ -181,7 +182,12 @@ func TestOneBadPublishFailsAlone(t *testing.T) {
 			require.ErrorIs(t, failed[100], publisher.ErrRejected)
 			require.ErrorContains(t, err, tt.reason)
 			got := drain(t, k, "q")
-			if tt.twice {
+			if warnings := app.Events(monitoring.Warning); !tt.twice {
+				require.Empty(t, warnings)
+			} else {
+				require.NotEmpty(t, warnings)
+				require.ErrorContains(t, warnings[0].Err, "may arrive twice")
+				require.ErrorContains(t, warnings[0].Err, tt.reason)
 				got = slices.Compact(slices.Sorted(slices.Values(got)))
 			}
 			require.Len(t, got, 300)

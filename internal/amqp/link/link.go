@@ -111,6 +111,11 @@ func (l *Link) Health() error {
 	}
 }
 
+// Warn reports trouble on this socket.
+func (l *Link) Warn(ctx context.Context, err error) {
+	l.monitor.Observe(ctx, monitoring.Event{Kind: monitoring.Warning, Name: l.endpoint.Name, Socket: l.role, Err: err})
+}
+
 // Close ends the link and waits for its goroutines. Once ctx ends it no longer
 // waits for the broker's reply.
 func (l *Link) Close(ctx context.Context) {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/leveret-mq/leveret/internal/pace"
-	"github.com/leveret-mq/leveret/monitoring"
 )
 
 // renewEvery is short because token caches, such as that of golang.org/x/oauth2,
@@ -26,14 +25,13 @@ func (l *Link) renew(s *Session) {
 		ctx, cancel := context.WithTimeout(s.ctx, l.endpoint.Timeout)
 		user, password, err := l.endpoint.Credentials(ctx)
 		cancel()
-		if err != nil && !failing && s.ctx.Err() == nil {
-			l.monitor.Observe(s.ctx, monitoring.Event{
-				Kind: monitoring.Warning, Name: l.endpoint.Name, Socket: l.role,
-				Err: fmt.Errorf("the %s socket keeps the password that it has, which may expire: %w", l.role, err),
-			})
+		if err == nil && user != current.user {
+			err = fmt.Errorf("a connection cannot change its user, so %q waits for the next dial", user)
 		}
-		// A session cannot change its user, so another one waits for the next dial.
-		if failing = err != nil; failing || user != current.user || password == current.password {
+		if err != nil && !failing && s.ctx.Err() == nil {
+			l.Warn(s.ctx, fmt.Errorf("the %s socket keeps the password that it has, which may expire: %w", l.role, err))
+		}
+		if failing = err != nil; failing || password == current.password {
 			continue
 		}
 		// The broker refuses by closing the session, which the link reports and mends.
