@@ -103,4 +103,13 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "No relay can count the outbox {{ $labels.outbox }}. Is its database up?"
+          summary: "No relay counts the outbox {{ $labels.outbox }}. Does one run, and is its database up?"
+
+      - alert: LeveretOutboxRelayGone
+        # It ends by itself a day after an outbox is retired.
+        expr: max by (outbox) (max_over_time(leveret_outbox_up[1d])) unless max by (outbox) (leveret_outbox_up)
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "No relay of the outbox {{ $labels.outbox }} runs any more, so its rows are not sent."

@@ -158,4 +158,22 @@ tests:
         exp_alerts:
           - exp_labels: { outbox: o, severity: critical }
             exp_annotations:
-              summary: "No relay can count the outbox o. Is its database up?"
+              summary: "No relay counts the outbox o. Does one run, and is its database up?"
+
+  - name: an outbox alerts when its last relay has gone, and not when one replaces another
+    interval: 1m
+    input_series:
+      - series: leveret_outbox_up{outbox="gone", instance="a"}
+        values: 1 1 1 stale
+      - series: leveret_outbox_up{outbox="deployed", instance="a"}
+        values: 1 1 1 stale
+      - series: leveret_outbox_up{outbox="deployed", instance="b"}
+        values: _x4 1+0x10
+    alert_rule_test:
+      - { eval_time: 4m, alertname: LeveretOutboxRelayGone }
+      - eval_time: 6m
+        alertname: LeveretOutboxRelayGone
+        exp_alerts:
+          - exp_labels: { outbox: gone, severity: critical }
+            exp_annotations:
+              summary: "No relay of the outbox gone runs any more, so its rows are not sent."

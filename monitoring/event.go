@@ -66,7 +66,7 @@ const (
 	Released   Kind = "released"   // That Cause has ended.
 	Operated   Kind = "operated"   // An operator paused or resumed a queue, or changed its failed messages.
 	Tick       Kind = "tick"       // A schedule published a tick, Duration late, or failed to with Err.
-	Backlog    Kind = "backlog"    // An outbox relay counted what waits, or failed to with Err.
+	Backlog    Kind = "backlog"    // An outbox relay counted what waits, or failed to with Err. A writer that finds no relay reports an Err too.
 )
 
 // Cause says why a consumer runs less than it was set to.

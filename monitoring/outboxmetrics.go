@@ -7,7 +7,7 @@ type outboxMetrics struct{ up, due, age, delayed, setAside *prometheus.GaugeVec 
 
 func newOutboxMetrics(r *registration) outboxMetrics {
 	return outboxMetrics{
-		up:       r.gauge("outbox_up", "1 if the relay's last count of the outbox worked, and 0 if not.", "outbox"),
+		up:       r.gauge("outbox_up", "1 if the relay's last count of the outbox worked, and 0 if not, or if a writer found no relay.", "outbox"),
 		due:      r.gauge("outbox_backlog", "Rows that are due and not yet sent.", "outbox"),
 		age:      r.gauge("outbox_oldest_age_seconds", "How long the oldest of those rows has been due.", "outbox"),
 		delayed:  r.gauge("outbox_delayed", "Rows that wait for their delay.", "outbox"),

@@ -18,10 +18,13 @@ const countBacklog = `SELECT
 	(SELECT count(*) FROM leveret_outbox WHERE due_at <= now()),
 	(SELECT count(*) FROM leveret_outbox WHERE due_at > now()),
 	count(*) FILTER (WHERE due_at <= now()), count(*),
-	greatest(0, date_part('epoch', clock_timestamp() - least(
-		(SELECT created_at FROM leveret_outbox WHERE due_at = 'epoch' ORDER BY due_at, seq LIMIT 1),
-		(SELECT greatest(due_at, created_at) FROM leveret_outbox WHERE due_at > 'epoch' AND due_at <= now() AND refusals = 0 ORDER BY due_at LIMIT 1))))
+	` + oldestAge + `
 	FROM leveret_outbox WHERE refusals > 0`
+
+// oldestAge is [Backlog.Oldest], in seconds.
+const oldestAge = `greatest(0, date_part('epoch', clock_timestamp() - least(
+	(SELECT created_at FROM leveret_outbox WHERE due_at = 'epoch' ORDER BY due_at, seq LIMIT 1),
+	(SELECT greatest(due_at, created_at) FROM leveret_outbox WHERE due_at > 'epoch' AND due_at <= now() AND refusals = 0 ORDER BY due_at LIMIT 1))))`
 
 // Backlog counts the rows.
 func (b *Box) Backlog(ctx context.Context) (Backlog, error) {

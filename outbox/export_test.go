@@ -37,3 +37,6 @@ func Stepper(ctx context.Context, b *Box, timed bool) func() (int, error) {
 
 // SweepOften spares a test the wait of a minute.
 func SweepOften(b *Box) { b.sweepEvery = 50 * time.Millisecond }
+
+// LookPatiently lets a writer's look for a relay finish on a busy machine.
+func LookPatiently(b *Box) { b.lookTimeout = time.Hour }

@@ -93,9 +93,7 @@ func checkInboxKey(name, id string) (err error) {
 
 // tidyInbox prunes a little now and then, for a service that runs no relay.
 func (b *Box) tidyInbox(ctx context.Context) {
-	const every = 10 // Seconds.
-	last, now := b.inboxPruned.Load(), time.Now().Unix()
-	if now-last < every || !b.inboxPruned.CompareAndSwap(last, now) {
+	if !b.inboxPruned.due(10 * time.Second) {
 		return
 	}
 	if n, _ := b.pruneSome(ctx, "leveret_inbox"); n == pruneRows { // Trouble shows in the transaction that follows.

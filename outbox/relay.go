@@ -23,10 +23,9 @@ const (
 // Relay moves a box's messages to the broker. Every replica may run one: a lease in
 // the database lets one send at a time, and the others stand by.
 type Relay struct {
-	box     *Box
-	pub     publisher.Publisher
-	monitor monitoring.Monitor
-	power   lifecycle.Switch[*run]
+	box   *Box
+	pub   publisher.Publisher
+	power lifecycle.Switch[*run]
 }
 
 // NewRelay returns a relay that sends through pub, which must be started before it
@@ -41,11 +40,7 @@ func NewRelay(box *Box, pub publisher.Publisher) (*Relay, error) {
 	if monitored, ok := pub.(interface{ Monitor() monitoring.Monitor }); ok {
 		box.offerMonitor(monitored.Monitor())
 	}
-	r := &Relay{box: box, pub: pub, monitor: monitoring.Log(nil)} // A wrapper around a publisher hides its monitor.
-	if m := box.monitor.Load(); m != nil {
-		r.monitor = *m
-	}
-	return r, nil
+	return &Relay{box: box, pub: pub}, nil
 }
 
 // Start checks the tables and begins to relay. ctx bounds this call only.
@@ -106,8 +101,10 @@ func (r *Relay) begin() *run {
 	n.storing, n.cancels[2] = context.WithCancel(context.Background())
 	n.sending, n.cancels[1] = context.WithCancel(n.storing)
 	n.taking, n.cancels[0] = context.WithCancel(n.sending)
+	r.box.relays.Add(1)
 	go func() {
 		defer close(n.done)
+		defer r.box.relays.Add(-1)
 		defer n.cancels[2]()
 		n.campaign()
 	}()

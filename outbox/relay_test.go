@@ -192,6 +192,7 @@ func TestARelayWithNoMonitorWarnsOnStandardError(t *testing.T) {
 	t.Cleanup(func() { _ = stderr.Close() })
 	original := os.Stderr
 	os.Stderr = stderr
+	d = open(t, d.url, outbox.Config{})
 	relay, err := outbox.NewRelay(d.box, publishFunc(func(context.Context, ...publisher.Message) error { return publisher.ErrUnroutable }))
 	os.Stderr = original
 	require.NoError(t, err)

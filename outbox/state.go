@@ -1,7 +1,6 @@
 package outbox
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -46,7 +45,7 @@ func (r *run) trouble(p part, err error) {
 }
 
 func (r *run) warn(err error) {
-	r.observe(monitoring.Event{Kind: monitoring.Warning, Err: r.about(err)})
+	r.box.observe(monitoring.Event{Kind: monitoring.Warning, Err: r.about(err)})
 }
 
 func (r *run) report(c count) {
@@ -54,12 +53,7 @@ func (r *run) report(c count) {
 	if c.Error != "" {
 		e.Err = errors.New(c.Error)
 	}
-	r.observe(e)
-}
-
-func (r *Relay) observe(e monitoring.Event) {
-	e.Name = r.box.cfg.Name
-	r.monitor.Observe(context.Background(), e)
+	r.box.observe(e)
 }
 
 func (r *Relay) about(err error) error {

@@ -61,6 +61,9 @@ func (w *writer) Publish(ctx context.Context, msgs ...publisher.Message) error {
 		r.index = i
 		rows = append(rows, r)
 	}
+	if len(rows) > 0 {
+		w.box.lookForRelay(ctx)
+	}
 	if err := w.insert(ctx, rows, errs); err != nil {
 		err = fmt.Errorf("%w: write to the outbox: %w", publisher.ErrUnconfirmed, explain(err))
 		for _, r := range rows {
