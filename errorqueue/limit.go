@@ -63,6 +63,17 @@ func (p *pass) learnLimit(ctx context.Context) error {
 	return nil
 }
 
+// learnLimitLate is for a purge of everything that meets a message which stays, such
+// as one of another queue. If the broker takes no copies the purge goes on, as it may
+// be what ends an alarm, and fails only at a message that needs renewing.
+func (p *pass) learnLimitLate(ctx context.Context) {
+	p.limitPutOff = false
+	p.fetching.Wait() // It reads the hazards.
+	if p.learnLimit(ctx) != nil {
+		p.allow(min(assumedLimit, p.reader.Hazards.Limit))
+	}
+}
+
 // askLimit corrects the reader's hazards by what the management API shows.
 func (p *pass) askLimit(ctx context.Context, patience time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)

@@ -71,6 +71,8 @@ type pass struct {
 	renewal  renewal
 	clean    bool // Nothing went wrong, unless it was that the action was stopped.
 
+	limitPutOff bool // No message was expected to stay, so the delivery limit is yet to be learnt.
+
 	unopened []amqp.Delivery // The rest of the latest window.
 	midway   bool            // The latest delivery was one that a quorum queue had taken back before.
 	fetching sync.WaitGroup
@@ -113,7 +115,9 @@ func (p *pass) readAll(ctx context.Context, act action) error {
 	}
 	p.allow(assumedLimit)
 	// A purge of everything publishes nothing, and so can end a broker's alarm.
-	if _, purges := act.(purge); p.reader.Hazards.Counts && (!purges || !p.opts.All || p.opts.Limit < p.Total) {
+	if _, purges := act.(purge); purges && p.opts.All && p.opts.Limit >= p.Total {
+		p.limitPutOff = p.reader.Hazards.Counts
+	} else if p.reader.Hazards.Counts {
 		if err := p.learnLimit(ctx); err != nil {
 			return err
 		}
@@ -158,6 +162,9 @@ func (p *pass) act(ctx context.Context, act action) (stopped, err error) {
 			p.readAhead()
 		}
 		selected := p.choose(window)
+		if p.limitPutOff && len(selected) < len(window) {
+			p.learnLimitLate(ctx)
+		}
 		if looks { // First, because the caller may block, or die on a closed pipe.
 			if err := p.keep(window); err != nil {
 				return nil, err

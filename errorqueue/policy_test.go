@@ -55,6 +55,35 @@ func TestADeliveryLimitPolicyCostsNoMessageAndNoOrder(t *testing.T) {
 	}
 }
 
+func TestPurgingAllOfASharedQueueCostsTheOthersNoMessage(t *testing.T) {
+	for _, limit := range []int{0, 1} {
+		t.Run(strconv.Itoa(limit), func(t *testing.T) {
+			k, a := apptest.SetUp(t)
+			k.Policy("limit", "-error$", map[string]any{"delivery-limit": limit})
+			k.Queue("q-error", format1)
+			parktest.Fill(t, k, "other", "q-error", 5, nil)
+			q := open(t, a, errorqueue.Config{Queue: "q"})
+			for range 4 {
+				parktest.Fill(t, k, "q", "q-error", 3, nil)
+				result, err := q.Purge(ctx(t), all)
+				require.NoError(t, err)
+				require.Equal(t, []int{3, 5}, []int{result.Count, result.Others["other"]})
+			}
+			require.Equal(t, parktest.IDs(5), parktest.Drain(t, k, "q-error"))
+		})
+	}
+}
+
+func TestAUserWhoMayNotWriteCanPurgeAllOfASharedQueue(t *testing.T) {
+	k, _ := foreign(t, topology.Keeping(), 3)
+	parktest.Fill(t, k, "other", "q-error", 2, nil)
+	q := open(t, apptest.Connect(t, k.User("reader", "secret", "", "", ".*")), errorqueue.Config{Queue: "q"})
+	result, err := q.Purge(ctx(t), all)
+	require.NoError(t, err)
+	require.Equal(t, 3, result.Count)
+	require.Equal(t, parktest.IDs(2), parktest.Drain(t, k, "q-error"))
+}
+
 func TestAQueueThatIsFullIsRenewedToo(t *testing.T) {
 	k, a := apptest.SetUp(t)
 	k.Policy("limits", "^q-error$", map[string]any{"delivery-limit": 3, "max-length": 100, "overflow": "reject-publish"})
