@@ -23,7 +23,7 @@ type caller struct {
 func newCaller(cfg *WorkerConfig, monitor monitoring.Monitor) (_ *caller, err error) {
 	c := &caller{maxBody: int64(cfg.MaxResponseBytes), keepBody: cfg.OnSuccess != nil || cfg.OnError != nil}
 	c.wrapper, _ = monitor.(monitoring.Wrapper)
-	if c.transport, err = newTransport(cfg); err != nil {
+	if c.transport, err = newTransport(cfg, monitor); err != nil {
 		return nil, err
 	}
 	if c.keys, err = newSigner(cfg.Secrets); err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/leveret-mq/leveret/consumer"
 	"github.com/leveret-mq/leveret/internal/testing/apptest"
 	"github.com/leveret-mq/leveret/internal/testing/tasktest"
+	"github.com/leveret-mq/leveret/internal/testing/testkit"
 	"github.com/leveret-mq/leveret/mock"
 	"github.com/leveret-mq/leveret/monitoring"
 	"github.com/leveret-mq/leveret/task"
@@ -100,15 +101,21 @@ func TestARequestOnAClosedConnectionIsSentOnceMoreOnANewOne(t *testing.T) {
 	fate, hits := post(1)
 	require.Equal(t, []any{mock.Parked, 1}, []any{fate, len(hits)}, "a new connection that fails is a failure")
 
-	_, first := post(0)
-	fate, hits = post(1)
+	// On a busy machine net/http may close a connection that it could have kept.
+	postOnKept := func(closes int32) (fate mock.Fate, hits []tasktest.Hit) {
+		testkit.Eventually(t, func() bool {
+			_, first := post(0)
+			fate, hits = post(closes)
+			return hits[0].From == first[0].From
+		}, "no connection was kept alive")
+		return fate, hits
+	}
+	fate, hits = postOnKept(1)
 	require.Equal(t, []any{mock.Acked, 2}, []any{fate, len(hits)})
-	require.Equal(t, first[0].From, hits[0].From)
-	require.NotEqual(t, first[0].From, hits[1].From)
+	require.NotEqual(t, hits[0].From, hits[1].From)
 	require.Equal(t, []string{"a=1", "1"}, []string{hits[1].Body, hits[1].Header.Get(task.HeaderAttempt)})
 
-	post(0)
-	fate, hits = post(9)
+	fate, hits = postOnKept(9)
 	require.Equal(t, []any{mock.Parked, 2}, []any{fate, len(hits)})
 }
 

@@ -14,17 +14,12 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
-	"time"
 
 	"github.com/leveret-mq/leveret/internal/text"
+	"github.com/leveret-mq/leveret/monitoring"
 )
 
-const (
-	// optionalLookUp bounds a look-up whose failure stops nothing.
-	optionalLookUp = 2 * time.Second
-
-	maxProxyAnswer = 64 << 10
-)
+const maxProxyAnswer = 64 << 10
 
 // proxy reaches hosts through an HTTP proxy.
 //
@@ -35,7 +30,7 @@ type proxy struct {
 	url    *url.URL
 	tls    *tls.Config
 	policy *policy
-	lookUp func(ctx context.Context, network, host string) ([]netip.Addr, error)
+	names  resolver
 }
 
 // proxyError is a failure between the worker and the proxy. Its text is safe to log.
@@ -44,7 +39,7 @@ type proxyError struct{ error }
 func (e proxyError) Unwrap() error { return e.error }
 
 // newProxy returns nil if cfg names none.
-func newProxy(cfg *WorkerConfig, policy *policy) (*proxy, error) {
+func newProxy(cfg *WorkerConfig, policy *policy, monitor monitoring.Monitor) (*proxy, error) {
 	raw := text.Trim(cfg.Proxy)
 	if raw == "" {
 		return nil, nil
@@ -59,7 +54,8 @@ func newProxy(cfg *WorkerConfig, policy *policy) (*proxy, error) {
 	if strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "" {
 		return nil, badWorker("Proxy", "has more than a host; write http://[user:password@]host:port, with the password percent-encoded")
 	}
-	p := &proxy{url: u, tls: cmp.Or(cfg.TLS.Clone(), &tls.Config{}), policy: policy, lookUp: net.DefaultResolver.LookupNetIP}
+	p := &proxy{url: u, tls: cmp.Or(cfg.TLS.Clone(), &tls.Config{}), policy: policy}
+	p.names.lookUp, p.names.monitor = net.DefaultResolver.LookupNetIP, monitor
 	p.tls.ServerName, p.tls.NextProtos = u.Hostname(), nil
 	return p, nil
 }
@@ -84,9 +80,9 @@ func (p *proxy) targets(ctx context.Context, host, port string) (targets []strin
 	if p.policy.trusts(host, port) {
 		return []string{host}, p.checkTrusted(ctx, host, port)
 	}
-	addresses, err := p.lookUp(ctx, "ip", host)
+	addresses, err := p.names.required(ctx, host)
 	if err != nil {
-		return nil, proxyError{fmt.Errorf("%w; list the host among the allowed hosts, and the proxy will look it up", err)}
+		return nil, proxyError{err}
 	}
 	for _, ip := range addresses {
 		if err := p.policy.check(host, port, ip); err != nil {
@@ -107,10 +103,7 @@ func (p *proxy) checkTrusted(ctx context.Context, host, port string) (err error)
 	if p.policy.linkLocal {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, optionalLookUp)
-	defer cancel()
-	addresses, _ := p.lookUp(ctx, "ip", host)
-	for _, ip := range addresses {
+	for _, ip := range p.names.optional(ctx, host) {
 		err = cmp.Or(err, p.policy.check(host, port, ip))
 	}
 	return err

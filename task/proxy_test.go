@@ -9,10 +9,12 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/leveret-mq/leveret/internal/testing/tasktest"
+	"github.com/leveret-mq/leveret/monitoring"
 )
 
 // resolving stands in for DNS: every name has these addresses.
@@ -35,7 +37,7 @@ func callVia(t *testing.T, cfg WorkerConfig, target string, headers map[string]s
 	cr, err := newCaller(&cfg, nil)
 	require.NoError(t, err)
 	defer cr.transport.closeIdle()
-	cr.transport.proxy.lookUp = resolving("127.0.0.1")
+	cr.transport.proxy.names.lookUp = resolving("127.0.0.1")
 	c := &call{Event: Event{Task: builtin}}
 	c.Task.Headers = headers
 	c.target, _ = url.Parse(target)
@@ -127,13 +129,50 @@ func TestWhatAProxyMayBeAskedFor(t *testing.T) {
 		{"h.test", "", "h.test"},
 		{"h.test", "10.0.0.1 " + linkLocal, "link-local"},
 	} {
-		tr, err := newTransport(&WorkerConfig{Proxy: "unused:1", AllowHosts: strings.Fields(tt.allow)})
+		tr, err := newTransport(&WorkerConfig{Proxy: "unused:1", AllowHosts: strings.Fields(tt.allow)}, nil)
 		require.NoError(t, err)
-		tr.proxy.lookUp = resolving(strings.Fields(tt.addresses)...)
+		tr.proxy.names.lookUp = resolving(strings.Fields(tt.addresses)...)
 		if targets, err := tr.proxy.targets(t.Context(), "h.test", "80"); err != nil {
 			require.ErrorContains(t, err, tt.want)
 		} else {
 			require.Equal(t, []string{tt.want}, targets)
 		}
 	}
+}
+
+type warnings []error
+
+func (w *warnings) Observe(_ context.Context, e monitoring.Event) { *w = append(*w, e.Err) }
+
+func TestSilentDNSHoldsUpOneRequestAndIsNamedOnce(t *testing.T) {
+	t.Parallel()
+	var warned warnings
+	proxy := tasktest.ServeProxy(t, "")
+	cr, err := newCaller(&WorkerConfig{Proxy: proxy.URL, AllowHosts: []string{"*.test"}, Concurrency: 1}, &warned)
+	require.NoError(t, err)
+	defer cr.transport.closeIdle()
+	names, asked := &cr.transport.proxy.names, 0
+	names.lookUp = func(ctx context.Context, _, _ string) ([]netip.Addr, error) {
+		asked++
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	get := func(timeout time.Duration) error {
+		c := &call{Event: Event{Task: builtin}, target: &url.URL{Scheme: "http", Host: "a.test"}}
+		c.Task.Timeout = timeout
+		return cr.exchange(t.Context(), c)
+	}
+	require.ErrorIs(t, get(time.Millisecond), context.DeadlineExceeded)
+	for range 5 {
+		require.NoError(t, get(time.Minute))
+	}
+	require.Equal(t, []int{5, 1, 1}, []int{proxy.Len(), asked, len(warned)})
+	require.ErrorContains(t, warned[0], `DNS does not answer for host "a.test"`)
+
+	names.lookUp = resolving("127.0.0.1")
+	require.NotEmpty(t, names.optional(t.Context(), "b.test"), "another name is still looked up")
+	require.Empty(t, names.optional(t.Context(), "a.test"))
+	names.silent["a.test"] = time.Now().Add(-time.Second)
+	require.NotEmpty(t, names.optional(t.Context(), "a.test"))
+	require.Empty(t, names.silent)
 }

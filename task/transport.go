@@ -5,6 +5,8 @@ import (
 	"net/http/httptrace"
 	"sync/atomic"
 	"time"
+
+	"github.com/leveret-mq/leveret/monitoring"
 )
 
 const (
@@ -24,12 +26,12 @@ type transport struct {
 	forwarding *http.Transport // Its connections end at the proxy.
 }
 
-func newTransport(cfg *WorkerConfig) (_ *transport, err error) {
+func newTransport(cfg *WorkerConfig, monitor monitoring.Monitor) (_ *transport, err error) {
 	t := &transport{}
 	if t.policy, err = newPolicy(cfg); err != nil {
 		return nil, err
 	}
-	if t.proxy, err = newProxy(cfg, t.policy); err != nil {
+	if t.proxy, err = newProxy(cfg, t.policy, monitor); err != nil {
 		return nil, err
 	}
 	t.pool = &http.Transport{
