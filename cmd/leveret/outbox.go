@@ -40,6 +40,7 @@ unreachable, and 4 that it has no outbox, or that no message has a given id.`,
 type outboxRows struct {
 	broker                  *broker
 	database, schema, state string
+	ids                     []string // As they were given. The filter has each in two forms.
 	filter                  outbox.Filter
 	all, needsFilter        bool
 }
@@ -50,7 +51,7 @@ func addOutboxRows(b *broker, cmd *cobra.Command, use func(*outbox.Box, outbox.F
 	flags.SortFlags, cmd.ValidArgsFunction = false, cobra.NoFileCompletions
 	flags.StringVar(&r.database, "database", "", "PostgreSQL `URL` (default $LEVERET_DATABASE_URL, or $DATABASE_URL)")
 	flags.StringVar(&r.schema, "schema", "", "`schema` of the tables (default the search path)")
-	flags.StringSliceVar(&r.filter.IDs, "id", nil, "only these `ids`, with commas between")
+	flags.StringSliceVar(&r.ids, "id", nil, "only these `ids`, with commas between")
 	flags.StringVar(&r.state, "state", "", "only this `state`: due, delayed or set-aside")
 	flags.StringVar(&r.filter.To, "to", "", "only messages for the queue, exchange or key of this `name`")
 	flags.StringVar(&r.filter.Error, "error", "", "only refusals that contain this `text`, in any letter case")
@@ -82,11 +83,12 @@ func (r *outboxRows) resolve(cmd *cobra.Command, ids []string) error {
 			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
 		}
 	}
-	for _, id := range slices.Concat(r.filter.IDs, ids) {
+	r.ids = append(r.ids, ids...)
+	for _, id := range r.ids {
 		if text.Trim(id) == "" {
 			return errors.New("an id is empty")
 		}
-		r.filter.IDs = append(r.filter.IDs, id, text.Trim(id)) // An id may have spaces of its own, or have been pasted with some.
+		r.filter.IDs = append(r.filter.IDs, formsOf(id)...)
 	}
 	r.filter.To = text.Trim(r.filter.To)
 	r.filter.State = outbox.State(strings.NewReplacer(" ", "-", "_", "-").Replace(strings.ToLower(text.Trim(r.state))))
@@ -97,6 +99,31 @@ func (r *outboxRows) resolve(cmd *cobra.Command, ids []string) error {
 		return fmt.Errorf("%s takes either --all, or ids and filters", cmd.Name())
 	}
 	return nil
+}
+
+// formsOf allows for an id that has spaces of its own, and one that was pasted with some.
+func formsOf(id string) []string { return []string{id, text.Trim(id)} }
+
+// byID calls change for each id, or once if there are none, and returns the ids for
+// which it found no row.
+func (r *outboxRows) byID(change func(outbox.Filter) (found int, err error)) (missing []string, _ error) {
+	if len(r.ids) == 0 {
+		_, err := change(r.filter)
+		return nil, err
+	}
+	filter, done := r.filter, map[string]bool{}
+	for _, id := range r.ids {
+		if done[id] {
+			continue
+		}
+		filter.IDs, done[id] = formsOf(id), true
+		if found, err := change(filter); err != nil {
+			return nil, fmt.Errorf("at id %q: %w", id, err)
+		} else if found == 0 {
+			missing = append(missing, id)
+		}
+	}
+	return missing, nil
 }
 
 func (r *outboxRows) with(ctx context.Context, use func(*outbox.Box, outbox.Filter) error) error {

@@ -69,7 +69,11 @@ func TestOutboxShowsAndMendsWhatWaits(t *testing.T) {
 	require.NoError(t, pool.QueryRow(ctx, "SELECT due_at <= now() FROM leveret_outbox WHERE id = 'refused'").Scan(&due))
 	require.True(t, due)
 
-	expect(0, "cancelled 1 message", "cancel", "remind:7 ")
+	require.Contains(t, expect(4, `["typo"]: no such message`, "retry", "refused", "typo"), "retrying 1 message")
+
+	require.Contains(t, expect(4, `["typo"]: no such message`, "cancel", "typo", "refused"), "cancelled 1 message")
+	require.Contains(t, expect(1, `["typo"]: no such message`, "cancel", "typo", "doubt"), "kept 1 message")
+	expect(0, "cancelled 1 message", "cancel", "remind:7 ", "remind:7 ")
 	expect(4, "no such message", "cancel", "--id", "remind:7")
 	expect(1, "kept 1 message", "cancel", "--all", "--yes")
 	expect(0, "deleted 1 message", "cancel", "doubt", "--force")
