@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/user"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -44,8 +45,7 @@ later. Running handlers finish, and publishing goes on. It replaces any earlier 
 				if p.For > 0 {
 					until = clock(time.Now().Add(p.For))
 				}
-				user := cmp.Or(os.Getenv("USER"), os.Getenv("USERNAME"))
-				if err := a.Pause(monitoring.WithUser(ctx, user), args[0], p); err != nil {
+				if err := a.Pause(monitoring.WithUser(ctx, localUser()), args[0], p); err != nil {
 					return err
 				}
 				_, err := fmt.Fprintf(cmd.OutOrStdout(), "Queue %q is paused until %s.\n", text.Trim(args[0]), until)
@@ -85,4 +85,13 @@ func oneQueueName(cmd *cobra.Command, args []string) error {
 		return errors.New(cmd.Name() + " needs the name of one work queue")
 	}
 	return nil
+}
+
+// localUser names whoever runs the command. Containers and cron often set no $USER.
+func localUser() string {
+	name := cmp.Or(os.Getenv("USER"), os.Getenv("USERNAME"))
+	if u, err := user.Current(); err == nil {
+		name = cmp.Or(name, u.Username)
+	}
+	return name
 }

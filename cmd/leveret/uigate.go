@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/user"
 	"strings"
 	"unicode"
 
@@ -56,11 +55,7 @@ func newGate(secret string, port int) *gate {
 	if secret != "" {
 		return &gate{secret: secret}
 	}
-	g := &gate{token: rand.Text(), cookie: fmt.Sprint("leveret-", port), owner: "operator"}
-	if u, err := user.Current(); err == nil {
-		g.owner = cmp.Or(u.Username, g.owner)
-	}
-	return g
+	return &gate{token: rand.Text(), cookie: fmt.Sprint("leveret-", port), owner: cmp.Or(localUser(), "operator")}
 }
 
 // entrance returns the path and query of the link.
