@@ -8,6 +8,7 @@ import (
 
 	"github.com/leveret-mq/leveret/internal/amqp/confirm"
 	"github.com/leveret-mq/leveret/internal/broker/browse"
+	"github.com/leveret-mq/leveret/monitoring"
 )
 
 const (
@@ -101,4 +102,13 @@ func (p *pass) tryLimit(ctx context.Context) (int, error) {
 		}
 		return p.client.Pipeline.Publish(ctx, &confirm.Message{Exchange: p.way.exchange, Key: twin, Mandatory: true})
 	})
+}
+
+// warnOfLoss names a limit that could not be learnt beforehand, or was wrongly vouched against.
+func (p *pass) warnOfLoss(ctx context.Context, missing int) {
+	if missing > 0 {
+		p.client.Monitor.Observe(ctx, monitoring.Event{Kind: monitoring.Warning, Queue: p.cfg.Queue, Err: fmt.Errorf(
+			"%d of the messages that were read did not come back to %q; unless they expired or another reader took them, "+
+				"a delivery limit dropped them, so check the queue's policies before the next look", missing, p.cfg.ErrorQueue)})
+	}
 }

@@ -107,7 +107,7 @@ func (p *pass) readAll(ctx context.Context, act action) error {
 	defer lastCall.Stop()
 	defer context.AfterFunc(ctx, func() { lastCall.Reset(grace) })()
 	p.settling = settling
-	defer p.reader.Close(settling)
+	defer func() { p.warnOfLoss(ctx, p.reader.Close(settling)) }()
 	defer p.fetching.Wait()
 
 	if p.cfg.AssumeSafe {

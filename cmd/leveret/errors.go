@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -104,7 +105,7 @@ func (s *selection) resolve(cmd *cobra.Command) (err error) {
 
 // with checks the selection, connects, and calls use with the error queue.
 func (s *selection) with(cmd *cobra.Command, queue string, use func(*errorqueue.Queue) (errorqueue.Result, error)) error {
-	conn, err := s.broker.connection("errors", nil)
+	conn, err := s.broker.connection("errors", warnings{cmd})
 	if err != nil {
 		return err
 	}
@@ -128,11 +129,23 @@ func (s *selection) with(cmd *cobra.Command, queue string, use func(*errorqueue.
 	})
 }
 
+// warnings prints the events that a person should see, and no others.
+type warnings struct{ cmd *cobra.Command }
+
+func (w warnings) Observe(_ context.Context, e monitoring.Event) {
+	if e.Kind == monitoring.Warning && e.Err != nil {
+		w.cmd.PrintErrln("warning:", text.OneLine(e.Err.Error()))
+	}
+}
+
 // remark explains a count that may surprise.
 func (s *selection) remark(out io.Writer, q *errorqueue.Queue, result *errorqueue.Result, finished bool) {
 	say := func(format string, args ...any) { _, _ = fmt.Fprintln(out, text.OneLine(fmt.Sprintf(format, args...))) }
 	for _, name := range slices.Sorted(maps.Keys(result.Others)) {
 		say("passed over %s that failed in %s", messages(result.Others[name]), cmp.Or(name, "further queues"))
+	}
+	if result.Renewed > 0 {
+		say("stored %s anew, lest a delivery limit drop them; any that were parked meanwhile may now come before them", messages(result.Renewed))
 	}
 	if result.Shared {
 		say("something else is reading %s, so messages may have been missed", q.Name())

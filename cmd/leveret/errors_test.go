@@ -56,6 +56,22 @@ func TestListShowsTwentyAndSummarizesAll(t *testing.T) {
 	require.Equal(t, 30, k.Ready("q-error"))
 }
 
+func TestALookSaysWhatItCost(t *testing.T) {
+	k := parked(t, 3, nil)
+	list := func(args ...string) string {
+		_, stderr, code := run(t, k.URL, "", append([]string{"errors", "list", "q"}, args...)...)
+		require.Zero(t, code, stderr)
+		return stderr
+	}
+	require.Empty(t, list()+list())
+	require.Contains(t, list(), "stored 3 messages anew")
+
+	k.Policy("limit", "^old-error$", map[string]any{"delivery-limit": 0})
+	k.Queue("old-error", amqp.Table{"x-queue-type": "quorum"})
+	parktest.Fill(t, k, "q", "old-error", 2, nil)
+	require.Contains(t, list("--error-queue", "old-error"), `warning: 2 of the messages that were read did not come back to "old-error"`)
+}
+
 func TestAnyBytesListSafelyAndReplayWhole(t *testing.T) {
 	k, app := apptest.SetUp(t)
 	every := make([]byte, 256)

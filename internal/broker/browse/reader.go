@@ -143,7 +143,9 @@ func WasReturned(d *amqp.Delivery) bool {
 // Close gives back all that was not removed, and waits until the queue has it,
 // so that the next reader's count is right. If ctx ends first, the giving back
 // goes on for as long as the session does.
-func (r *Reader) Close(ctx context.Context) {
+//
+// missing is how many did not come back, as far as the queue's count shows.
+func (r *Reader) Close(ctx context.Context) (missing int) {
 	var expected int
 	err := r.call(ctx, func() error {
 		for _, c := range r.channels {
@@ -159,7 +161,7 @@ func (r *Reader) Close(ctx context.Context) {
 		return nil
 	})
 	if err == nil && expected > 0 {
-		_, _ = r.watch(ctx, returnWait, func(q amqp.Queue) bool { return q.Messages >= expected })
+		missing = r.awaitReturn(ctx, expected)
 	}
 	r.session.Go(func() {
 		r.mu.Lock()
@@ -168,4 +170,21 @@ func (r *Reader) Close(ctx context.Context) {
 			_ = c.amqp.Close()
 		}
 	})
+	return missing
+}
+
+// awaitReturn returns how far the count stays short. It gives 0 if the queue is
+// still taking messages back, or if another reader may have them.
+func (r *Reader) awaitReturn(ctx context.Context, expected int) int {
+	last, moved, shared := -1, time.Now(), r.Shared
+	_, err := r.watch(ctx, returnWait, func(q amqp.Queue) bool {
+		if shared = shared || q.Consumers > 0; q.Messages != last {
+			last, moved = q.Messages, time.Now()
+		}
+		return last >= expected
+	})
+	if err != nil || shared || time.Since(moved) < returnWait/2 {
+		return 0
+	}
+	return max(expected-last, 0)
 }
