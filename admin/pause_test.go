@@ -51,6 +51,18 @@ func TestAPauseStopsEveryProcessAndSaysWhoMadeIt(t *testing.T) {
 	require.ErrorIs(t, a.Resume(t.Context(), strings.Repeat("q", 300)), admin.ErrInvalid)
 }
 
+func TestAPauseThatCannotBeReadIsNamed(t *testing.T) {
+	k, app := apptest.SetUp(t)
+	_, err := k.Channel().QueueDeclare("q-lvpause", false, false, true, false, nil) // Exclusive, so that others are refused.
+	require.NoError(t, err)
+	apptest.Record[int](app, consumer.Config{Queue: "q"}, nil)
+	require.ErrorContains(t, app.Await(monitoring.Warning, 1)[0].Err, `cannot tell whether queue "q" is paused`)
+
+	a := withoutAPI(t, k, admin.Config{})
+	require.True(t, status(t, a, "q").PauseUnknown)
+	require.ErrorContains(t, a.Pause(t.Context(), "q", admin.Pause{}), "q-lvpause")
+}
+
 func TestFiftyPausesParkNothingAndCostNoConcurrency(t *testing.T) {
 	const workers, backlog = 8, 200
 	k, app := apptest.SetUp(t)

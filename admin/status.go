@@ -72,6 +72,9 @@ func (a *Admin) report(ctx context.Context, queues []string) (Report, *survey, e
 		parts = append(parts, name, name+topology.RetrySuffix, a.errorQueue(name, s.errorQueues), name+pause.Suffix)
 		high = append(high, name+topology.HighRetrySuffix)
 	}
+	if s.queues == nil && slices.ContainsFunc(high, a.absent.lately) {
+		r.Notes = append(r.Notes, "Without the API, the first retry or delay with a high priority may take a minute to be counted.")
+	}
 	all, err := a.count(ctx, &s, parts, high)
 	if err != nil {
 		return Report{}, nil, fmt.Errorf("admin: %w", err)

@@ -162,3 +162,11 @@ func TestABadConfigFailsEveryCall(t *testing.T) {
 	_, err = admin.New(nil, admin.Config{}).Queues(t.Context())
 	require.ErrorContains(t, err, "connection is nil")
 }
+
+func TestARepeatedReportSaysWhatItMayMiss(t *testing.T) {
+	k, app := apptest.SetUp(t)
+	app.Declare(consumer.Config{Queue: "q"})
+	a := withoutAPI(t, k, admin.Config{})
+	require.NotContains(t, fmt.Sprint(status(t, a, "q").Notes), "high priority")
+	require.Contains(t, fmt.Sprint(status(t, a, "q").Notes), "high priority may take a minute")
+}

@@ -31,6 +31,7 @@ type failuresPage struct {
 	Version                 string // Names the snapshot.
 	Overtaken               bool   // Messages have come or gone since.
 	Changing                bool   // A job is at work on this error queue.
+	UnknownJob              bool   // The link names a job that this process does not have.
 	HasUndeliverable        bool
 }
 
@@ -46,6 +47,7 @@ func (h *Handler) showFailures(w http.ResponseWriter, r *request) error {
 	page.Jobs = h.jobs.matching(func(s jobState) bool {
 		return s.ID == r.Form.Get("job") || !s.Done && s.Of.parked.Name() == page.ErrorQueue
 	})
+	page.UnknownJob = r.Form.Get("job") != "" && h.jobs.find(r.Form.Get("job")) == nil
 	page.Changing = slices.ContainsFunc(page.Jobs, func(s jobState) bool { return !s.Done })
 
 	filter, err := sel.filter()

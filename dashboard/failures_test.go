@@ -30,6 +30,12 @@ func justNow(_ int, p *amqp.Publishing) {
 	p.MessageId, p.Headers["leveret-parked-at"] = "late", time.Now().UTC().Format(time.RFC3339Nano)
 }
 
+func TestTheLinkOfAnotherReplicasJobSaysSo(t *testing.T) {
+	c := setUp(t, dashboard.Config{})
+	require.NotContains(t, c.open(failures).text(), "another replica")
+	require.Contains(t, c.open(failures+"&job=elsewhere").text(), "another replica")
+}
+
 func TestFailuresAreGroupedAndFiltered(t *testing.T) {
 	c := setUp(t, dashboard.Config{})
 	require.Contains(t, c.open(failures).text(), "Nothing has failed")
