@@ -15,6 +15,7 @@ func (l *Ladder) sink() string          { return l.prefix + ".sink" }
 func (l *Ladder) undeliverable() string { return l.prefix + UndeliverableSuffix }
 
 func (l *Ladder) gate(to Destination) string { return l.prefix + ".if." + to.hash() }
+func (l *Ladder) exit(to Destination) string { return l.prefix + ".out." + to.hash() }
 
 func orElse(exchange string) amqp.Table { return amqp.Table{"alternate-exchange": exchange} }
 
@@ -33,12 +34,12 @@ func waiting(millis int64, next string) amqp.Table {
 func (l *Ladder) declareLevels(d *topology.Declarer, s side, from, to int) {
 	if from == 0 && to > 0 {
 		lost := l.undeliverable()
-		ends := exact(d, lost, d.Exchange(lost, amqp.ExchangeFanout, nil))
-		// Any shape will do, and comparing an older one would log an error every time.
-		if _, presence := d.Look(lost); presence == topology.Present {
-			ends = max(ends, topology.Unknown)
-		} else {
-			ends = max(ends, d.ErrorQueue(lost))
+		ends := topology.Unknown
+		// Any shape of queue will do, and comparing an older one would log an error every time.
+		if _, presence := d.Look(lost); presence == topology.Present && !d.LacksExchange(lost) {
+			exact(d, lost, d.Exchange(lost, amqp.ExchangeFanout, nil))
+		} else if ends = d.Pair(lost, topology.Keeping(), amqp.ExchangeFanout, nil); ends == topology.Foreign {
+			exact(d, lost, d.Exchange(lost, amqp.ExchangeFanout, nil))
 		}
 		d.BindOwn(ends, lost, lost, "", nil)
 		exact(d, l.due(), d.Exchange(l.due(), amqp.ExchangeHeaders, orElse(lost)))
@@ -48,9 +49,8 @@ func (l *Ladder) declareLevels(d *topology.Declarer, s side, from, to int) {
 		if k > 0 {
 			below = l.names[s][k-1]
 		}
-		queue := exact(d, name, d.Queue(name, waiting((Step<<k).Milliseconds(), below)))
-		exchange := exact(d, name, d.Exchange(name, amqp.ExchangeHeaders, orElse(below)))
-		d.BindOwn(max(queue, exchange), name, name, "", matching(levelHeaders[k], true))
+		shape := exact(d, name, d.Pair(name, waiting((Step<<k).Milliseconds(), below), amqp.ExchangeHeaders, orElse(below)))
+		d.BindOwn(shape, name, name, "", matching(levelHeaders[k], true))
 	}
 }
 
@@ -74,14 +74,14 @@ func requireDestination(d *topology.Declarer, to Destination) {
 // declareLanding makes the way from the ladder to a destination. A queue that
 // cannot dead-letter holds up all that it has, so each destination gets its own.
 func (l *Ladder) declareLanding(d *topology.Declarer, to Destination) {
-	name := LandingName(l.prefix, to)
+	name, exit := LandingName(l.prefix, to), l.exit(to)
 	if to.IsExchange() {
 		l.declareDrain(d)
 		exact(d, l.drain(), d.Exchange(l.drain(), amqp.ExchangeFanout, nil))
 		exact(d, l.gate(to), d.AutoDeleteExchange(l.gate(to), amqp.ExchangeHeaders, orElse(l.drain())))
 	}
-	exact(d, name, d.Exchange(name, amqp.ExchangeFanout, orElse(l.undeliverable())))
-	exact(d, name, d.Queue(name, waiting(0, name)))
+	exact(d, exit, d.Exchange(exit, amqp.ExchangeFanout, orElse(l.undeliverable())))
+	exact(d, name, d.Pair(name, waiting(0, exit), amqp.ExchangeFanout, orElse(l.undeliverable())))
 	l.bindLanding(d, to)
 }
 
@@ -94,16 +94,17 @@ func (l *Ladder) declareLanding(d *topology.Declarer, to Destination) {
 // would swallow every message. So it leads through a gate, which the broker deletes
 // with its only binding: one to the exchange, which matches nothing.
 func (l *Ladder) bindLanding(d *topology.Declarer, to Destination) {
-	name := LandingName(l.prefix, to)
+	name, exit := LandingName(l.prefix, to), l.exit(to)
 	if to.IsExchange() {
 		d.BindExchange(to.Name(), l.gate(to), matching(wire.HeaderLanding, "nothing"))
 		d.Bind(l.drain(), l.drain(), "", nil)
-		d.BindExchange(to.Name(), name, nil)
-		d.BindExchange(l.gate(to), name, nil)
+		d.BindExchange(to.Name(), exit, nil)
+		d.BindExchange(l.gate(to), exit, nil)
 	} else {
-		d.Bind(to.Name(), name, "", nil)
+		d.Bind(to.Name(), exit, "", nil)
 	}
-	d.Bind(name, l.due(), "", matching(wire.HeaderLanding, string(to)))
+	d.Bind(name, name, "", nil)
+	d.BindExchange(name, l.due(), matching(wire.HeaderLanding, string(to)))
 }
 
 func (l *Ladder) declareDrain(d *topology.Declarer) {

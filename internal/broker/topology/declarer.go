@@ -113,7 +113,10 @@ func (d *Declarer) judge(what string, err error, passive func(*amqp.Channel) err
 // Queue declares a durable queue with args. One that exists is also [Ours] if it
 // has any of the earlier arguments.
 func (d *Declarer) Queue(name string, args amqp.Table, earlier ...amqp.Table) Shape {
-	mayBeNew := args[argType] == quorum && d.try(passiveQueue(name, nil)) != nil
+	return d.queue(name, args[argType] == quorum && d.try(passiveQueue(name, nil)) != nil, args, earlier)
+}
+
+func (d *Declarer) queue(name string, mayBeNew bool, args amqp.Table, earlier []amqp.Table) Shape {
 	err := d.declareQueue(name, args)
 	if err == nil && mayBeNew {
 		d.unsaved = name
@@ -173,12 +176,19 @@ func (d *Declarer) AutoDeleteExchange(name, kind string, args amqp.Table) Shape 
 }
 
 func (d *Declarer) exchange(name, kind string, autoDelete bool, args amqp.Table) Shape {
-	err := d.try(func(ch *amqp.Channel) error {
+	return d.judge(fmt.Sprintf("exchange %q", name), d.try(activeExchange(name, kind, autoDelete, args)), passiveExchange(name))
+}
+
+func activeExchange(name, kind string, autoDelete bool, args amqp.Table) func(*amqp.Channel) error {
+	return func(ch *amqp.Channel) error {
 		return ch.ExchangeDeclare(name, kind, true, autoDelete, false, false, args)
-	})
-	return d.judge(fmt.Sprintf("exchange %q", name), err, func(ch *amqp.Channel) error {
-		return ch.ExchangeDeclarePassive(name, kind, true, false, false, false, nil)
-	})
+	}
+}
+
+func passiveExchange(name string) func(*amqp.Channel) error {
+	return func(ch *amqp.Channel) error {
+		return ch.ExchangeDeclarePassive(name, amqp.ExchangeDirect, true, false, false, false, nil)
+	}
 }
 
 // Bind binds a queue to an exchange.
@@ -214,10 +224,7 @@ func (d *Declarer) BindExchange(destination, source string, args amqp.Table) {
 
 // RequireExchange fails if the broker says that there is no such exchange.
 func (d *Declarer) RequireExchange(name string) {
-	err := d.try(func(ch *amqp.Channel) error {
-		return ch.ExchangeDeclarePassive(name, amqp.ExchangeDirect, true, false, false, false, nil)
-	})
-	if !link.Refused(err, amqp.AccessRefused) {
+	if err := d.try(passiveExchange(name)); !link.Refused(err, amqp.AccessRefused) {
 		d.Fail(err)
 	}
 }

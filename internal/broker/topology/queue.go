@@ -86,10 +86,10 @@ func (w *Work) DeclareHighRetry(d *Declarer) Shape {
 // declareRetry leaves the rest alone once a part is of another shape.
 func (w *Work) declareRetry(d *Declarer, suffix string, requeue Shape) Shape {
 	name := w.Queue + suffix
-	shape := max(requeue, d.Exchange(name, amqp.ExchangeTopic, nil))
-	if shape != Foreign {
-		shape = max(shape, d.Queue(name, DeadLettering(w.Queue+RequeueSuffix)))
+	if requeue == Foreign {
+		return Foreign
 	}
+	shape := max(requeue, d.Pair(name, DeadLettering(w.Queue+RequeueSuffix), amqp.ExchangeTopic, nil))
 	if shape != Foreign {
 		d.BindOwn(shape, name, name, "#", nil)
 	}

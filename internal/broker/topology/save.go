@@ -46,8 +46,9 @@ func (d *Declarer) save() {
 	}
 }
 
-// throwawayName starts with the queue's name, so that the same permissions cover it.
-func throwawayName(queue string) string {
-	suffix := throwawayInfix + rand.Text()[:8]
+func throwawayName(queue string) string { return beside(queue, throwawayInfix+rand.Text()[:8]) }
+
+// beside returns a name that starts with the queue's, so that the same permissions cover it.
+func beside(queue, suffix string) string {
 	return strings.ToValidUTF8(queue[:min(len(queue), wire.MaxName-len(suffix))], "") + suffix
 }
