@@ -59,7 +59,7 @@ func openSubscription(ctx context.Context, r *run, session *link.Session) (*subs
 	s.ctx, s.end = context.WithCancel(r.life)
 	s.copier = settle.NewCopier(s.ctx, e.client.Pipeline, s.repair, r.copiers.Go)
 	cfg := flow.Config{
-		Mode: e.mode(found), InOrder: e.inOrder(), Warn: e.warn,
+		Mode: e.mode(found), InOrder: e.inOrder(), Warn: e.warn, WasEmpty: e.queue.WasEmpty,
 		Backlog: found.Waiting > 0, Paused: r.notePause(s.watcher.State()), Sizer: r.sizer, AutoDelete: found.MayAutoDelete(),
 	}
 	if cfg.Mode == flow.SingleActive {

@@ -45,9 +45,8 @@ func (d *Declarer) unusedQueue(name string, args amqp.Table) Shape {
 		keeper.Clear(d.session.Context(), d.session, name, beside(name, lockSuffix), unfinished)
 	}
 	shape := d.queue(name, true, args, nil)
-	if d.save(); shape == Ours {
-		_ = d.try(func(ch *amqp.Channel) error { return ch.ExchangeDelete(mark, false, false) })
-	}
+	d.save()
+	_ = d.call(func(ch *amqp.Channel) error { return ch.ExchangeDelete(mark, false, false) }) // After a refusal too.
 	return shape
 }
 

@@ -35,18 +35,25 @@ func (q *Queue) Early(r *wire.Received) time.Duration {
 	return left
 }
 
+// WasEmpty notes that the queue has had nothing to deliver until now.
+func (q *Queue) WasEmpty() { q.emptyAt.Store(time.Now().Unix()) }
+
 // keptOut returns how long, at least, r was outside the queue after its wait had
-// ended. AMQP has no count of what a full queue refuses, but messages that were
-// published meanwhile get in first. Only arrivals in the queue's own order tell.
+// ended. AMQP has no count of what a full queue refuses. But either the queue runs
+// empty meanwhile, or later messages get in first, which shows in a queue's own order.
 func (q *Queue) keptOut(r *wire.Received) time.Duration {
-	if r.Priority > 0 || r.Redelivered || r.Waited.Seen || r.ContentType == pack.ContentType {
+	if r.Redelivered || r.Waited.Seen {
 		return 0
 	}
-	newest := q.newest.Load()
-	if at := r.Timestamp.Unix(); at > newest && at <= time.Now().Unix() {
-		q.newest.Store(at)
+	outside := q.emptyAt.Load()
+	if r.Priority == 0 && r.ContentType != pack.ContentType {
+		newest := q.newest.Load()
+		if at := r.Timestamp.Unix(); at > newest && at <= time.Now().Unix() {
+			q.newest.Store(at)
+		}
+		outside = max(outside, newest)
 	}
-	return r.Waited.EndedBefore(time.Unix(newest, 0))
+	return r.Waited.EndedBefore(time.Unix(outside, 0))
 }
 
 func (q *Queue) tellLate(late time.Duration, now int64) {

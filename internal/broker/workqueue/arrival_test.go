@@ -17,7 +17,10 @@ import (
 // The broker takes three minutes to try again, so the deliveries are made up.
 func TestAWaitThatAFullQueueKeptOutIsReported(t *testing.T) {
 	var told []error
-	q := workqueue.New(&client.Client{Ladder: ladder.New("p")}, topology.Work{Queue: "q"}, func(err error) { told = append(told, err) })
+	newQueue := func() *workqueue.Queue {
+		return workqueue.New(&client.Client{Ladder: ladder.New("p")}, topology.Work{Queue: "q"}, func(err error) { told = append(told, err) })
+	}
+	q := newQueue()
 	arrive := func(d amqp.Delivery) *wire.Received {
 		r := wire.Receive(&d)
 		require.Zero(t, q.Early(&r))
@@ -40,4 +43,9 @@ func TestAWaitThatAFullQueueKeptOutIsReported(t *testing.T) {
 	arrive(delayed)
 	require.Len(t, told, 1)
 	require.ErrorContains(t, told[0], "a full queue refused it")
+
+	q, delayed.Priority = newQueue(), 9
+	q.WasEmpty()
+	arrive(delayed)
+	require.Len(t, told, 2, "no other message need have come")
 }

@@ -29,6 +29,7 @@ type Queue struct {
 	usesLadder atomic.Bool
 	toldLate   atomic.Int64 // When, in Unix nanoseconds.
 	newest     atomic.Int64 // The latest timestamp that has arrived, in Unix seconds.
+	emptyAt    atomic.Int64 // When the queue was last known to be empty, likewise.
 	chosen     chosen
 }
 

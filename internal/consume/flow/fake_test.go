@@ -42,6 +42,7 @@ func newWorld(t *testing.T, cfg Config) *world {
 	w := &world{t: t, open: map[uint64]*settle.Delivery{}, status: map[uint64]status{}}
 	cfg.Sizer = NewSizer(2, 4, true)
 	cfg.Warn = func(err error) { w.warnings = append(w.warnings, err.Error()) }
+	cfg.WasEmpty = func() { w.call("was empty") }
 	w.m = New(cfg, w, w)
 	require.NoError(t, w.m.Open())
 	return w

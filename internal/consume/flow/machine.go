@@ -12,6 +12,9 @@ import (
 	"github.com/leveret-mq/leveret/internal/consume/settle"
 )
 
+// longWait is longer than a queue that has messages takes to send one.
+const longWait = 3 * time.Second
+
 // State is what a machine is doing.
 type State string
 
@@ -97,6 +100,9 @@ type Config struct {
 
 	Sizer *Sizer
 	Warn  func(error)
+
+	// WasEmpty is called before the delivery that ends a long wait for one.
+	WasEmpty func()
 }
 
 // Machine is the state of one channel that reads a queue.
@@ -119,6 +125,7 @@ type Machine struct {
 	lone    uint64           // While isolating: the tag that has to be settled before any more come.
 	closing bool             // While draining: what is given back waits for the channel to close.
 	barrier int              // The ledger's count of frames when the queue last had them all.
+	emptyAt time.Time        // When a tick found nothing held, unless a delivery or a new AMQP consumer has followed.
 	slow    int              // Ticks in a row on which it held too much work, or was anchored.
 
 	keptFor   int // Ticks since closing was set.
@@ -159,6 +166,9 @@ func (m *Machine) Delivered(d *settle.Delivery) error {
 		m.refuse(d)
 		return nil
 	}
+	if !m.emptyAt.IsZero() {
+		m.endWait()
+	}
 	m.ledger.Admit(d)
 	m.sizer.received(d.Size, d.Messages)
 	if m.ledger.Bytes() > m.sizer.bulk {
@@ -175,6 +185,15 @@ func (m *Machine) Delivered(d *settle.Delivery) error {
 		return m.shed()
 	}
 	return m.resize()
+}
+
+// endWait tells of a wait that shows an empty queue. A standby's does not.
+func (m *Machine) endWait() {
+	standby := m.cfg.Mode != Shared && m.ledger.LastTag() == 0
+	if time.Since(m.emptyAt) > longWait && !standby {
+		m.cfg.WasEmpty()
+	}
+	m.emptyAt = time.Time{}
 }
 
 // Settle acts on the deliveries that have finished. Without all, it acks only those
@@ -216,6 +235,9 @@ func (m *Machine) Tick() error {
 	}
 	if m.state != Flowing && m.state != Resizing {
 		return nil
+	}
+	if m.ledger.Len() == 0 && m.emptyAt.IsZero() {
+		m.emptyAt = time.Now()
 	}
 	if m.cfg.Mode != Shared {
 		return m.resize()
@@ -304,7 +326,7 @@ func (m *Machine) probe() error {
 }
 
 func (m *Machine) subscribe(window int) error {
-	m.state, m.window, m.slow = Flowing, window, 0
+	m.state, m.window, m.slow, m.emptyAt = Flowing, window, 0, time.Time{}
 	roundTrip, err := m.channel.Subscribe(window, func(d *settle.Delivery) {
 		m.ledger.Admit(d)
 		m.work.Begin(d)

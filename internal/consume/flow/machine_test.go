@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -217,5 +218,32 @@ func (w *world) randomStep(random *rand.Rand) {
 		w.must(w.m.Pause())
 	default:
 		w.must(w.m.Resume())
+	}
+}
+
+func TestOnlyALongWaitForADeliveryShowsAnEmptyQueue(t *testing.T) {
+	for name, c := range map[string]struct {
+		mode   Mode
+		wait   time.Duration
+		paused bool
+		want   bool
+	}{
+		"a long wait": {Shared, time.Minute, false, true},
+		"a short one": {Shared, time.Second, false, false},
+		"a pause":     {Shared, time.Minute, true, false},
+		"a standby's": {SingleActive, time.Minute, false, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			w := newWorld(t, Config{Mode: c.mode})
+			w.tick(1)
+			time.Sleep(c.wait)
+			if c.paused {
+				w.must(w.m.Pause())
+				w.must(w.m.Resume())
+			}
+			w.send(0, 10, 1)
+			w.must(w.m.Delivered(w.arrive(0)))
+			require.Equal(t, c.want, slices.Contains(w.calls, "was empty"), name)
+		})
 	}
 }

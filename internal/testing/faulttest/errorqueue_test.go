@@ -2,7 +2,6 @@ package faulttest
 
 import (
 	"context"
-	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -33,14 +32,9 @@ func countParked(t *testing.T, a *apptest.App, cfg errorqueue.Config) (int, erro
 func TestASuspendedErrorQueueIsAnErrorAndNotEmpty(t *testing.T) {
 	k := strict(t)
 	a := fiveParked(t, k)
-	signal := func(what string) {
-		_, err := k.Node.Ctl(apptest.Within(t, bootPatience), "eval", fmt.Sprintf(
-			`{ok, Q} = rabbit_amqqueue:lookup(rabbit_misc:r(<<"%s">>, queue, <<"q-error">>)), {Name, _} = amqqueue:get_pid(Q), sys:%s(Name).`, k.VHost, what))
-		require.NoError(t, err)
-	}
-	signal("suspend")
+	resume := suspend(t, k, "q-error")
 	_, err := countParked(t, a, errorqueue.Config{Queue: "q"})
-	signal("resume")
+	resume()
 	require.ErrorIs(t, err, errorqueue.ErrUnavailable)
 
 	count, err := countParked(t, a, errorqueue.Config{Queue: "q"})

@@ -2,12 +2,14 @@ package faulttest
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/leveret-mq/leveret/internal/testing/apptest"
 	"github.com/leveret-mq/leveret/internal/testing/childproc"
 	"github.com/leveret-mq/leveret/internal/testing/rabbitnode"
 	"github.com/leveret-mq/leveret/internal/testing/testkit"
@@ -71,4 +73,16 @@ func strict(t *testing.T) *testkit.Kit {
 	t.Helper()
 	t.Parallel()
 	return strictNode(t)
+}
+
+// suspend keeps a quorum queue from answering.
+func suspend(t *testing.T, k *testkit.Kit, queue string) (resume func()) {
+	t.Helper()
+	signal := func(what string) {
+		_, err := k.Node.Ctl(apptest.Within(t, bootPatience), "eval", fmt.Sprintf(
+			`{ok, Q} = rabbit_amqqueue:lookup(rabbit_misc:r(<<"%s">>, queue, <<"%s">>)), {Name, _} = amqqueue:get_pid(Q), sys:%s(Name).`, k.VHost, queue, what))
+		require.NoError(t, err)
+	}
+	signal("suspend")
+	return func() { signal("resume") }
 }

@@ -10,8 +10,10 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/leveret-mq/leveret/consumer"
+	"github.com/leveret-mq/leveret/internal/broker/ladder"
 	"github.com/leveret-mq/leveret/internal/broker/topology"
 	"github.com/leveret-mq/leveret/internal/hidden"
 	"github.com/leveret-mq/leveret/internal/testing/apptest"
@@ -113,4 +115,45 @@ func TestAQueueThatOtherSoftwareLeftDeadIsNamed(t *testing.T) {
 	testkit.Eventually(t, func() bool { return c.Health() == nil })
 	k.WaitReady("q-retry", 0)
 	k.Publish("", "q-retry", amqp.Publishing{})
+}
+
+// The broker's state after a kill in the middle of a declare is set up by hand, since
+// that moment lasts a few milliseconds. The chaos run aims at the moment itself.
+func TestAQueueThatACrashLeftUnfinishedIsReplaced(t *testing.T) {
+	const level = ladder.DefaultPrefix + ".00"
+	k := alone(t)
+	args := topology.DeadLettering(ladder.DefaultPrefix + ".due")
+	args["x-message-ttl"] = ladder.Step.Milliseconds()
+	require.NoError(t, k.Channel().ExchangeDeclare(level+topology.UnfinishedSuffix, amqp.ExchangeFanout, true, false, false, false, nil))
+	ruin(t, k, level, args)
+
+	app := apptest.Connect(t, k.URL)
+	runs := apptest.Record[int](app, consumer.Config{Queue: "q"}, nil)
+	deletes := func() int { return strings.Count(k.Node.Log(), "Attempting force delete") }
+	before := deletes()
+	var processes errgroup.Group
+	for i := range 3 { // They all find it dead, and none may delete what another has made.
+		pub := apptest.Connect(t, k.URL).Publisher()
+		processes.Go(func() error {
+			return pub.Publish(apptest.Within(t, time.Minute), publisher.Message{Queue: "q", Body: i, Delay: ladder.Step})
+		})
+	}
+	require.NoError(t, processes.Wait())
+	testkit.Eventually(t, func() bool { return len(runs.All()) == 3 })
+	require.Equal(t, before+1, deletes())
+	require.Error(t, k.Channel().ExchangeDeclarePassive(level+topology.UnfinishedSuffix, amqp.ExchangeFanout, true, false, false, false, nil))
+}
+
+func TestAQueueThatMayHoldMessagesIsNeverReplaced(t *testing.T) {
+	k := strict(t)
+	app := apptest.Connect(t, k.URL)
+	cfg := consumer.Config{Queue: "q"}
+	require.NoError(t, consumer.Declare(t.Context(), app.Conn, cfg))
+	k.Publish("q-retry", "", amqp.Publishing{})
+	require.NoError(t, k.Channel().ExchangeDelete("q-retry", false, false))
+
+	resume := suspend(t, k, "q-retry")
+	require.NoError(t, consumer.Declare(apptest.Within(t, time.Minute), app.Conn, cfg))
+	resume()
+	k.WaitReady("q-retry", 1)
 }

@@ -37,19 +37,6 @@ func (l *Ledger) Publish(ctx context.Context, pub publisher.Publisher, perSecond
 	}
 }
 
-// DeclareLadder publishes one job with the longest delay, so that all of the ladder
-// that the stream needs exists when it returns. A single broker that is killed in
-// the middle of a declare can leave that queue dead, which no client can prevent.
-func (l *Ledger) DeclareLadder(ctx context.Context, pub publisher.Publisher) error {
-	if l.Ordered {
-		return nil // Its retries wait in the process.
-	}
-	job := l.issue()
-	err := pub.Publish(ctx, publisher.Message{Queue: l.Queue, Body: job, Delay: longestWait})
-	l.answered(job.ID, err)
-	return err
-}
-
 // PublishBatch publishes size new jobs in one call.
 func (l *Ledger) PublishBatch(ctx context.Context, pub publisher.Publisher, size int) {
 	jobs, msgs := make([]Job, size), make([]publisher.Message, size)

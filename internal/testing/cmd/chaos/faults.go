@@ -2,12 +2,14 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/leveret-mq/leveret/consumer"
+	"github.com/leveret-mq/leveret/internal/broker/ladder"
 	"github.com/leveret-mq/leveret/internal/pace"
 	"github.com/leveret-mq/leveret/internal/testing/workload"
 )
@@ -34,6 +36,7 @@ var kinds = []kind{
 	{name: "rolling restart", begin: nothing, end: deploy},
 	{name: "SIGKILL after declare", begin: killAfterDeclare(true), end: restartAndConsume},
 	{name: "SIGKILL after 1st delay", begin: killAfterDeclare(false), end: restartAndConsume},
+	{name: "SIGKILL in declare", begin: killInDeclare, end: restartAndConsume},
 }
 
 func nothing(context.Context, *rig) error             { return nil }
@@ -51,9 +54,8 @@ func killBroker(_ context.Context, r *rig) error { r.node.Kill(); return nil }
 // jobs, when it would not yet have put the queue on record by itself.
 func killAfterDeclare(undelayed bool) action {
 	return func(ctx context.Context, r *rig) error {
-		ledger := workload.Stream{Queue: fmt.Sprint("new-", len(r.ledgers)), Undelayed: undelayed}.NewLedger(r.seed)
-		r.ledgers = append(r.ledgers, ledger)
-		if err := consumer.Declare(ctx, r.conn, ledger.Config()); err != nil {
+		ledger, err := r.newQueue(ctx, undelayed)
+		if err != nil {
 			return err
 		}
 		ledger.PublishBatch(ctx, r.publisher, 100)
@@ -63,6 +65,38 @@ func killAfterDeclare(undelayed bool) action {
 		}
 		return nil
 	}
+}
+
+// killInDeclare kills the broker as soon as it shows the landing queue that a first
+// delay is making, which mostly leaves that queue dead.
+func killInDeclare(ctx context.Context, r *rig) error {
+	ledger, err := r.newQueue(ctx, false)
+	if err != nil {
+		return err
+	}
+	raw, err := amqp.Dial(r.node.URL())
+	if err != nil {
+		return err
+	}
+	defer raw.Close()
+	r.cutOff.Go(func() { ledger.PublishBatch(ctx, r.publisher, 100) })
+	for ctx.Err() == nil {
+		ch, err := raw.Channel()
+		if err != nil {
+			return err
+		}
+		if _, err := ch.QueueDeclarePassive(ladder.LandingName(ladder.DefaultPrefix, ladder.ToQueue(ledger.Queue)), true, false, false, false, nil); err == nil {
+			break
+		}
+	}
+	r.node.Kill()
+	return ctx.Err()
+}
+
+func (r *rig) newQueue(ctx context.Context, undelayed bool) (*workload.Ledger, error) {
+	ledger := workload.Stream{Queue: fmt.Sprint("new-", len(r.ledgers)), Undelayed: undelayed}.NewLedger(r.seed)
+	r.ledgers = append(r.ledgers, ledger)
+	return ledger, consumer.Declare(ctx, r.conn, ledger.Config())
 }
 
 // restartAndConsume gives the newest queue its first consumer.
@@ -75,7 +109,7 @@ func restartAndConsume(ctx context.Context, r *rig) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(c.Start(ctx), ledger.DeclareLadder(ctx, r.publisher))
+	return c.Start(ctx)
 }
 
 // deploy replaces each worker in turn, gracefully.

@@ -120,14 +120,8 @@ func (r *rig) endure(ctx context.Context) (recoveries []recovery, err error) {
 			return nil, err
 		}
 	}
-	// Faults come straight after the declares, and not in the middle of one.
 	if err := until(ctx, func() bool { return int(r.started.Load()) == r.workers }); err != nil {
 		return nil, errors.Join(r.checkWorkers(), fmt.Errorf("start the workers: %w", err))
-	}
-	for _, ledger := range r.ledgers {
-		if err := ledger.DeclareLadder(ctx, r.publisher); err != nil {
-			return nil, err
-		}
 	}
 	defer r.publish(ctx)()
 	for i, f := range schedule(r.options) {

@@ -40,7 +40,8 @@ type rig struct {
 	ledgers   []*workload.Ledger // Those of streams, then one for each queue that a fault declared.
 	gauges    []*gauge           // One for each child.
 	stopwatch stopwatch
-	started   atomic.Int64 // How many children have got through their start.
+	started   atomic.Int64   // How many children have got through their start.
+	cutOff    sync.WaitGroup // Publishes that a fault interrupted.
 
 	node      *rabbitnode.Node
 	proxy     *faultproxy.Proxy
@@ -118,7 +119,7 @@ func (r *rig) publish(ctx context.Context) (stop func()) {
 		all.Go(func() { <-ctx.Done(); wait() })
 	}
 	all.Go(func() { r.feedSteady(ctx) })
-	return func() { cancel(); all.Wait() }
+	return func() { cancel(); all.Wait(); r.cutOff.Wait() }
 }
 
 // feedSteady keeps a backlog of more than the processes would fetch.
