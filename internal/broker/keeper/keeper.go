@@ -158,12 +158,17 @@ func (k *Keeper) run(ctx context.Context, session *link.Session, round Round) (f
 			return Unknown
 		}
 		if state, found.failure = k.visit(ctx, session, queue); state == Dead {
-			found.dead = errors.Join(found.dead, fmt.Errorf("queue %q does not answer: it lacks a majority of its members, or a crash "+
-				"in its first second ruined it; in that case stop the processes that use it, delete it and start them again", queue))
+			found.dead = errors.Join(found.dead, NoAnswer(queue))
 		}
 		return state
 	})
 	return found
+}
+
+// NoAnswer describes a [Dead] queue.
+func NoAnswer(queue string) error {
+	return fmt.Errorf("queue %q does not answer: it lacks a majority of its members, or a crash "+
+		"in its first second ruined it; in that case stop the processes that use it, delete it and start them again", queue)
 }
 
 func (k *Keeper) visit(ctx context.Context, session *link.Session, queue string) (_ State, err error) {

@@ -52,7 +52,7 @@ func Take(ctx context.Context, session *link.Session, pipeline *confirm.Pipeline
 	s := &Seat{name: Prefix + schedule, session: session, pipeline: pipeline, learn: learn}
 	err := topology.Run(ctx, session, func(d *topology.Declarer) {
 		args := amqp.Table{"x-queue-type": "quorum", "x-single-active-consumer": true, "x-delivery-limit": int64(math.MaxInt32)}
-		if max(d.Queue(s.name, args), d.Exchange(s.name, amqp.ExchangeFanout, nil)) == topology.Foreign {
+		if d.Pair(s.name, args, amqp.ExchangeFanout, nil) == topology.Foreign {
 			d.Fail(fmt.Errorf("%q exists in another shape, with which every replica might publish each tick; delete it: %s", s.name, d.Refusals()))
 		}
 		d.Bind(s.name, s.name, "", nil)

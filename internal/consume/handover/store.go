@@ -96,7 +96,7 @@ func Declare(ctx context.Context, session *link.Session, queue string) error {
 
 func (b Broker) declare(d *topology.Declarer) {
 	name := b.Queue + Suffix
-	d.BindOwn(max(d.Exchange(name, amqp.ExchangeFanout, nil), d.Queue(name, topology.Keeping())), name, name, "", nil)
+	d.BindOwn(d.Pair(name, topology.Keeping(), amqp.ExchangeFanout, nil), name, name, "", nil)
 }
 
 func (b Broker) onChannel(ctx context.Context, use func(*amqp.Channel) error) error {

@@ -3,8 +3,8 @@
 //	go run ./internal/testing/cmd/withbroker go test ./...
 //
 // It finds or starts the broker as package brokertest does, and names it to the
-// command in LEVERET_TEST_URL, LEVERET_TEST_MANAGEMENT_URL and LEVERET_URL. When
-// the command ends, it stops a broker that it started and exits with the
+// command in LEVERET_TEST_URL, LEVERET_TEST_MANAGEMENT_URL, LEVERET_URL and
+// LEVERET_MANAGEMENT_URL. When the command ends, it stops a broker that it started and exits with the
 // command's code.
 package main
 
@@ -62,6 +62,7 @@ func run(ctx context.Context, args []string) (code int, err error) {
 		brokersource.URLVariable+"="+broker.URL(),
 		brokersource.ManagementURLVariable+"="+broker.ManagementURL(),
 		"LEVERET_URL="+broker.URL(),
+		"LEVERET_MANAGEMENT_URL="+broker.ManagementURL(),
 	)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	// The broker stays up meanwhile, so that the command can stop in good order.
