@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -10,11 +11,11 @@ import (
 	"github.com/leveret-mq/leveret/publisher"
 )
 
-const middlewares, routes = 3, 20
+const middlewares, routes, batchSize = 3, 20, 500
 
 func handlers() []work {
-	typed := backlog{load: load{n: 100000}, label: func(i int, m *publisher.Message) { m.Type = typeName(i % routes) }}
-	keyed := backlog{load: load{n: 100000}, label: func(i int, m *publisher.Message) { m.Headers = map[string]any{"key": strconv.Itoa(i % 1000)} }}
+	typed := backlog{load: load{n: 100000}, label: byType}
+	keyed := backlog{load: load{n: 100000}, label: byKey}
 	inOrder := keyed
 	inOrder.singleActive = true
 	slow, single := inOrder.of(30000), inOrder.of(300)
@@ -39,12 +40,17 @@ func handlers() []work {
 
 func typeName(route int) string { return "order.event" + strconv.Itoa(route) }
 
+func byType(i int, m *publisher.Message) { m.Type = typeName(i % routes) }
+func byKey(i int, m *publisher.Message)  { m.Headers = map[string]any{"key": strconv.Itoa(i % 1000)} }
+
+func passing() []consumer.Middleware {
+	return slices.Repeat([]consumer.Middleware{func(next consumer.Handler[[]byte]) consumer.Handler[[]byte] {
+		return func(ctx context.Context, m consumer.Message[[]byte]) consumer.Result { return next(ctx, m) }
+	}}, middlewares)
+}
+
 func routed(conn *connection.Connection, cfg consumer.Config, r reading) (*consumer.Consumer, error) {
-	for range middlewares {
-		cfg.Middleware = append(cfg.Middleware, func(next consumer.Handler[[]byte]) consumer.Handler[[]byte] {
-			return func(ctx context.Context, m consumer.Message[[]byte]) consumer.Result { return next(ctx, m) }
-		})
-	}
+	cfg.Middleware = passing()
 	var all []consumer.Case
 	for i := range routes {
 		all = append(all, consumer.On(typeName(i), r.handler))
@@ -53,14 +59,16 @@ func routed(conn *connection.Connection, cfg consumer.Config, r reading) (*consu
 }
 
 func batched(conn *connection.Connection, cfg consumer.Config, r reading) (*consumer.Consumer, error) {
-	cfg.BatchSize = 500
-	return consumer.NewBatch(conn, cfg, func(_ context.Context, ms []consumer.Message[*order]) []consumer.Result {
-		time.Sleep(5 * time.Millisecond)
-		for _, m := range ms {
-			r.handle(m.Body)
-		}
-		return []consumer.Result{consumer.Ack()}
-	})
+	cfg.BatchSize = batchSize
+	return consumer.NewBatch(conn, cfg, r.batchHandler)
+}
+
+func (r reading) batchHandler(_ context.Context, ms []consumer.Message[*order]) []consumer.Result {
+	time.Sleep(5 * time.Millisecond)
+	for _, m := range ms {
+		r.handle(m.Body)
+	}
+	return []consumer.Result{consumer.Ack()}
 }
 
 func ordered(conn *connection.Connection, cfg consumer.Config, r reading) (*consumer.Consumer, error) {

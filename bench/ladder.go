@@ -9,10 +9,14 @@ import (
 	"github.com/leveret-mq/leveret/publisher"
 )
 
-// ladderRate is how many delayed messages get from a publish to their handler in
+// delaying gives how many delayed messages get from a publish to their handler in
 // a second, not counting the delay itself.
-func ladderRate(ctx context.Context, l *lab) (float64, error) {
-	const batch, delay = 1000, 1875 * time.Millisecond // One step of each of the four lowest levels.
+func delaying(name string, delay time.Duration) contender {
+	return contender{name, func(ctx context.Context, l *lab) (float64, error) { return ladderRate(ctx, l, delay) }}
+}
+
+func ladderRate(ctx context.Context, l *lab, delay time.Duration) (float64, error) {
+	const batch = 1000
 	n := l.sized(20000, batch)
 	first, all := newCountdown(1), newCountdown(n+1)
 	queue, stop, err := listen(ctx, l, readLeveret, func(*order) {

@@ -6,10 +6,7 @@ import (
 	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"go.uber.org/fx"
-	"go.uber.org/zap"
 
-	"github.com/leveret-mq/leveret"
 	"github.com/leveret-mq/leveret/connection"
 	"github.com/leveret-mq/leveret/consumer"
 	"github.com/leveret-mq/leveret/internal/lifecycle"
@@ -130,17 +127,4 @@ func (s style) read(ctx context.Context, from target, r reading) (start, stop fu
 func readUnmonitored(ctx context.Context, from target, r reading) (start, stop func() error, err error) {
 	from.unmonitored = true
 	return readLeveret(ctx, from, r)
-}
-
-// readLeveretFx has to dial in its start, where the others have dialled already.
-func readLeveretFx(ctx context.Context, from target, r reading) (start, stop func() error, err error) {
-	options := []fx.Option{
-		leveret.Module, fx.NopLogger,
-		fx.Supply(connection.Config{URL: from.url, TLS: from.tls}, prometheus.NewRegistry(), zap.NewNop()),
-	}
-	for _, queue := range r.queues {
-		options = append(options, leveret.ConsumeFunc(r.config(queue), r.handler))
-	}
-	app := fx.New(options...)
-	return func() error { return app.Start(ctx) }, func() error { return app.Stop(ctx) }, app.Err()
 }

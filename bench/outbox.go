@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -53,6 +52,8 @@ func outboxWorks() []work {
 		{name: "Outbox, 64 writers", unit: "transactions/s", rounds: 3, contenders: []contender{
 			transacting(us, ours), transacting("Leveret with NoNotify", leveretOutbox{silent: true}.open), transacting("River's InsertTx", riverOutbox{tuned: true}.open),
 		}},
+		{name: "Inbox, 64 callers", unit: "transactions/s", rounds: 3, contenders: []contender{receiving(us, true), receiving("the same work without Once", false)}},
+		{name: "Outbox, list 100,000", unit: "ms", smaller: true, rounds: 1, contenders: []contender{listing("library", n, listRows), listing("command", n, listWithCommand)}},
 	}
 }
 
@@ -192,19 +193,7 @@ func transacting(name string, design outboxDesign) contender {
 		return l.withOutbox(ctx, design, "orders", func(r *outboxRun) (float64, error) {
 			const warmUp = 1280 // Connections are opened, and statements prepared.
 			n, o := l.sized(20000, 1), orderOf(256)
-			write := func(n int) error {
-				var done atomic.Int64
-				var writers errgroup.Group
-				for range 64 {
-					writers.Go(func() (err error) {
-						for err == nil && done.Add(1) <= int64(n) {
-							err = r.commit(ctx, o, 1)
-						}
-						return err
-					})
-				}
-				return writers.Wait()
-			}
+			write := func(n int) error { return inCalls(n, 1, 64, func(int) error { return r.commit(ctx, o, 1) }) }
 			if err := write(warmUp); err != nil {
 				return 0, err
 			}

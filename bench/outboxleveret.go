@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/leveret-mq/leveret/internal/testing/pgnode"
 	"github.com/leveret-mq/leveret/outbox"
 	"github.com/leveret-mq/leveret/publisher"
 )
@@ -48,6 +51,64 @@ func (c counting) Publish(ctx context.Context, msgs ...publisher.Message) error 
 		c.confirmed()
 	}
 	return err
+}
+
+// receiving has 64 callers insert a row for each message, with the inbox or without.
+func receiving(name string, once bool) contender {
+	return contender{name, func(ctx context.Context, l *lab) (float64, error) {
+		return l.withOutbox(ctx, leveretOutbox{}.open, "orders", func(r *outboxRun) (float64, error) {
+			box, err := outbox.New(r.pool, outbox.Config{})
+			if err = errors.Join(err, pgnode.Exec(ctx, r.url, "CREATE TABLE charges (id int PRIMARY KEY)")); err != nil {
+				return 0, err
+			}
+			n, began := l.sized(20000, 1), time.Now()
+			err = inCalls(n, 1, 64, func(i int) error {
+				charge := func(tx pgx.Tx) error {
+					_, err := tx.Exec(ctx, "INSERT INTO charges VALUES ($1)", i)
+					return err
+				}
+				if !once {
+					return pgx.BeginFunc(ctx, r.pool, charge)
+				}
+				_, err := box.Once(ctx, "billing", strconv.Itoa(i), charge)
+				return err
+			})
+			return float64(n) / time.Since(began).Seconds(), err
+		})
+	}}
+}
+
+// listing times a look at a backlog, which it then relays so that the run can be checked.
+func listing(name string, size int, list func(context.Context, *lab, *outboxRun) error) contender {
+	return contender{name, func(ctx context.Context, l *lab) (float64, error) {
+		n := l.sized(size, 1000)
+		return l.withBacklog(ctx, leveretOutbox{}.open, n, func(r *outboxRun) (float64, error) {
+			began := time.Now()
+			if err := list(ctx, l, r); err != nil {
+				return 0, err
+			}
+			took := time.Since(began)
+			_, err := r.drain(ctx, l.direct, n)
+			return took.Seconds() * 1000, err
+		})
+	}}
+}
+
+func listRows(ctx context.Context, _ *lab, r *outboxRun) error {
+	box, err := outbox.New(r.pool, outbox.Config{})
+	if err != nil {
+		return err
+	}
+	for _, err := range box.List(ctx, outbox.Filter{}) {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func listWithCommand(ctx context.Context, l *lab, r *outboxRun) error {
+	return finish(l.command(ctx, "outbox", "list", "--all", "--json", "--database", r.url))
 }
 
 func init() { memoryKinds["relay"] = relayAll }

@@ -21,7 +21,7 @@ var (
 )
 
 func suite() []work {
-	return slices.Concat(headline(), deadHostWorks(), outboxWorks(), delays(), tools(), wide(), memory())
+	return slices.Concat(headline(), deadHostWorks(), outboxWorks(), delays(), tools(), wide(), shapes(), settings(), fxWorks(), operating(), schedules(), memory())
 }
 
 // headline is sized so that three rounds fit into ten minutes on two cores.
@@ -41,7 +41,9 @@ func consuming() []work {
 		{name: "Retry storm", unit: perSecond, charted: true, contenders: []contender{
 			storm.by(us, readLeveret), storm.of(6000).by("plain design", plain.read),
 		}},
-		{name: "Delays through four levels", unit: perSecond, contenders: []contender{{us, ladderRate}}},
+		{name: "Delays", unit: perSecond, contenders: []contender{
+			delaying("Leveret, through one level", time.Second), delaying("Leveret, through four", 1875*time.Millisecond),
+		}},
 	}
 }
 
@@ -84,13 +86,14 @@ func httpTasks() []work {
 
 func tools() []work {
 	const n = 100000
-	batches, drain := publishing{load{n: n}, 1, 1000}.by("library, batches of 1,000", writeLeveret), backlog{load: load{n: n}}
+	calls := publishing{load{n: n}, 1, 1000}
+	batches := calls.by("library, batches of 1,000", writeLeveret)
 	return []work{
-		{name: "Consume, with fx", unit: perSecond, contenders: []contender{drain.by(usWithFx, readLeveretFx), drain.by(us, readLeveret)}},
 		{name: "Send a file of 100,000 tasks", unit: perSecond, contenders: []contender{sendFile(n), batches}},
 		{name: "Replay 100,000", unit: perSecond, contenders: []contender{
 			replaying("leveret errors replay", n, n, "--all"), batches,
-			replaying("the same, only the last matching", n, 1, "--id", fmt.Sprint(n-1)),
+			calls.through("the same, while a consumer reads them", writeLeveret, readLeveret),
+			replaying("a replay with only the last matching", n, 1, "--id", fmt.Sprint(n-1)),
 		}},
 	}
 }

@@ -66,6 +66,14 @@ func (b backlog) fill(ctx context.Context, l *lab) (queue string, err error) {
 	}), c.close())
 }
 
+// reading has handlers that take b's time, and count in all.
+func (b backlog) reading(all *countdown, queues ...string) reading {
+	return reading{queues: queues, kind: b.kind, workers: cmp.Or(b.workers, 4), slow: b.each > 10*time.Millisecond, handle: func(*order) {
+		time.Sleep(b.each)
+		all.tick()
+	}}
+}
+
 // by times a reader from its subscribing to the last message.
 func (b backlog) by(name string, read reader) contender {
 	return contender{name, func(ctx context.Context, l *lab) (float64, error) {
@@ -75,10 +83,7 @@ func (b backlog) by(name string, read reader) contender {
 			return 0, err
 		}
 		all, retries := newCountdown(b.n), 0
-		r := reading{queues: []string{queue}, kind: b.kind, workers: cmp.Or(b.workers, 4), slow: b.each > 10*time.Millisecond, handle: func(*order) {
-			time.Sleep(b.each)
-			all.tick()
-		}}
+		r := b.reading(all, queue)
 		if b.storm {
 			r.handle, r.retried, retries = func(*order) {}, all.tick, b.n
 		}
@@ -148,20 +153,30 @@ func (p publishing) time(ctx context.Context, l *lab, write writer, queue string
 		return 0, errors.Join(err, stop())
 	}
 	calm(ctx)
-	var sent atomic.Int64
-	var callers errgroup.Group
 	began := time.Now()
-	for range p.callers {
-		callers.Go(func() (err error) {
-			for err == nil && sent.Add(int64(p.batch)) <= int64(n) {
-				err = publish(o, p.batch)
-			}
-			return err
-		})
-	}
-	if err = callers.Wait(); err == nil {
+	if err = inCalls(n, p.batch, p.callers, func(int) error { return publish(o, p.batch) }); err == nil {
 		err = finish()
 	}
 	rate := float64(n) / time.Since(began).Seconds()
 	return rate, errors.Join(err, stop())
+}
+
+// inCalls has some callers share n things, a batch in each call.
+func inCalls(n, batch, callers int, call func(first int) error) error {
+	var taken atomic.Int64
+	var all errgroup.Group
+	for range callers {
+		all.Go(func() error {
+			for {
+				end := int(taken.Add(int64(batch)))
+				if end > n {
+					return nil
+				}
+				if err := call(end - batch); err != nil {
+					return err
+				}
+			}
+		})
+	}
+	return all.Wait()
 }
