@@ -29,6 +29,7 @@ func settings() []work {
 		b.by(us, readLeveret),
 		b.by("Leveret with a breaker", with(func(c *consumer.Config) { c.Breaker.Failures = 10 })),
 		b.by("Leveret with a rate that is never reached", with(func(c *consumer.Config) { c.Rate = 1e7 })),
+		b.of(10000).by("Leveret with a rate of 5,000", with(func(c *consumer.Config) { c.Rate = 5000 })),
 		b.by("Leveret with a shared limit", style(limited).read),
 		b.by("Leveret with slog", with(func(c *consumer.Config) { c.Monitor = monitoring.Slog(slog.New(slog.NewJSONHandler(io.Discard, nil))) })),
 		b.by("Leveret, decoding into a map", style(intoMap).read),

@@ -2,9 +2,7 @@ package consumer
 
 import (
 	"bytes"
-	"compress/gzip"
 	"fmt"
-	"io"
 
 	"github.com/leveret-mq/leveret/internal/broker/wire"
 	"github.com/leveret-mq/leveret/internal/exactjson"
@@ -20,14 +18,10 @@ func decodeJSON(body []byte, _ string, into any) error {
 // inflate undoes the content encoding gzip. It returns any other body as it is,
 // since producers also put character sets there, and label plain bodies wrongly.
 func inflate(body []byte, contentEncoding string) ([]byte, error) {
-	if !bytes.HasPrefix(body, []byte{0x1f, 0x8b}) || !wire.NamesGzip(contentEncoding) {
+	if !wire.IsGzip(body) || !wire.NamesGzip(contentEncoding) {
 		return body, nil
 	}
-	var plain []byte
-	reader, err := gzip.NewReader(bytes.NewReader(body))
-	if err == nil {
-		plain, err = io.ReadAll(io.LimitReader(reader, maxInflated+1))
-	}
+	plain, err := wire.Gunzip(body, maxInflated+1)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("its gzip encoding is damaged: %w", err)

@@ -2,12 +2,10 @@ package dashboard
 
 import (
 	"bytes"
-	"compress/gzip"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"strings"
 	"unicode"
@@ -45,10 +43,8 @@ func content(m *errorqueue.Message) []byte {
 	if !wire.NamesGzip(m.ContentEncoding) {
 		return m.Body
 	}
-	if r, err := gzip.NewReader(bytes.NewReader(m.Body)); err == nil {
-		if plain, err := io.ReadAll(io.LimitReader(r, maxEdited+1)); err == nil && len(plain) <= maxEdited {
-			return plain
-		}
+	if plain, err := wire.Gunzip(m.Body, maxEdited+1); err == nil && len(plain) <= maxEdited {
+		return plain
 	}
 	return m.Body
 }

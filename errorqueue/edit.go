@@ -55,8 +55,7 @@ func (e *edit) take(ctx context.Context, p *pass, selected []*parked) error {
 }
 
 func encoded(body []byte, encoding string) []byte {
-	const gzipMagic = "\x1f\x8b"
-	if !wire.NamesGzip(encoding) || bytes.HasPrefix(body, []byte(gzipMagic)) {
+	if !wire.NamesGzip(encoding) || wire.IsGzip(body) {
 		return body
 	}
 	var out bytes.Buffer

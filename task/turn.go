@@ -14,6 +14,7 @@ import (
 	"github.com/leveret-mq/leveret/consumer"
 	"github.com/leveret-mq/leveret/internal/broker/ladder"
 	"github.com/leveret-mq/leveret/internal/hostshare"
+	"github.com/leveret-mq/leveret/internal/pace"
 	"github.com/leveret-mq/leveret/monitoring"
 )
 
@@ -32,7 +33,7 @@ type turns struct {
 func newTurns(open context.Context, cfg *WorkerConfig, monitor monitoring.Monitor) *turns {
 	t := &turns{open: open, monitor: monitor, hosts: hostshare.New(cfg.Concurrency), seed: maphash.MakeSeed()}
 	if cfg.Rate > 0 {
-		t.pacer = rate.NewLimiter(rate.Limit(cfg.Rate), 1)
+		t.pacer = pace.Evenly(cfg.Rate)
 	}
 	return t
 }

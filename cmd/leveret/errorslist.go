@@ -6,7 +6,6 @@ import (
 	"io"
 	"os/signal"
 	"syscall"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -30,8 +29,7 @@ type lister struct {
 	limit                            int
 	all, json, onlySummary, onlyRows bool
 
-	out     io.Writer
-	table   *tabwriter.Writer
+	table   *table
 	bar     *progress
 	shown   int
 	summary errorqueue.Summary
@@ -70,7 +68,7 @@ func (l *lister) run(cmd *cobra.Command, args []string) error {
 		l.opts.Limit = l.limit
 	}
 	l.opts.All = l.opts.Filter.IsZero()
-	l.out, l.table = cmd.OutOrStdout(), newTable(cmd.OutOrStdout())
+	l.table = newTable(cmd.OutOrStdout())
 	l.bar = &progress{}
 	if !l.onlyRows && (l.onlySummary || 0 < l.limit && l.limit < tableRows) { // Nothing is printed meanwhile.
 		l.bar = newProgress(cmd.ErrOrStderr(), "read")
@@ -83,6 +81,8 @@ func (l *lister) run(cmd *cobra.Command, args []string) error {
 		l.bar.clear()
 		if err == nil {
 			err = l.finish(cmd.ErrOrStderr(), q.Name(), &result)
+		} else {
+			_ = l.table.Flush() // Or the output might end within a line.
 		}
 		if errors.Is(err, syscall.EPIPE) {
 			err = nil
@@ -98,17 +98,25 @@ func (l *lister) add(m errorqueue.Message) error {
 	if l.onlySummary || l.limit > 0 && l.shown >= l.limit {
 		return nil
 	}
-	if l.shown++; l.json {
-		return printJSONLine(l.out, m)
+	l.shown++
+	if err := l.print(&m); err != nil {
+		return err
+	}
+	if l.shown%tableRows == 0 || l.onlyRows && l.shown == l.limit { // The call may yet have to read on.
+		return l.table.Flush()
+	}
+	return nil
+}
+
+func (l *lister) print(m *errorqueue.Message) error {
+	if l.json {
+		return printJSONLine(l.table.plain, m)
 	}
 	if l.shown == 1 {
 		printRow(l.table, "ID", "PARKED", "ATTEMPTS", "REASON", "ERROR", "BODY")
 	}
 	printRow(l.table, text.Cell(m.ID, idWidth), clock(m.ParkedAt), m.Attempts,
 		text.Cell(string(m.Reason), errorWidth), text.Cell(m.Error, errorWidth), m.Preview(bodyWidth))
-	if l.shown%tableRows == 0 || l.onlyRows && l.shown == l.limit { // The call may yet have to read on.
-		return l.table.Flush()
-	}
 	return nil
 }
 
@@ -117,7 +125,7 @@ func (l *lister) finish(notes io.Writer, queue string, result *errorqueue.Result
 	switch {
 	case l.json:
 		for _, g := range groups {
-			if err := printJSONLine(l.out, g); err != nil {
+			if err := printJSONLine(l.table.plain, g); err != nil {
 				return err
 			}
 		}

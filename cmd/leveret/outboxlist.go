@@ -46,7 +46,7 @@ func (l *outboxLister) list(box *outbox.Box, filter outbox.Filter) error {
 			break
 		}
 		if shown++; err == nil && l.json {
-			err = printJSONLine(out, newOutboxLine(&e))
+			err = printJSONLine(table.plain, newOutboxLine(&e))
 		} else if err == nil {
 			if shown == 1 {
 				printRow(table, "ID", "STATE", "WRITTEN", "DUE", "TO", "REFUSALS", "ERROR", "BODY")
@@ -56,6 +56,7 @@ func (l *outboxLister) list(box *outbox.Box, filter outbox.Filter) error {
 			}
 		}
 		if err != nil {
+			_ = table.Flush() // Or the output might end within a line.
 			return err
 		}
 	}

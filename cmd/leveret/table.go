@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -11,10 +13,21 @@ import (
 	"github.com/leveret-mq/leveret/internal/text"
 )
 
-func newTable(out io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(out, 0, 0, 2, ' ', 0) }
+// table holds output until its Flush, since a tabwriter writes each cell by itself.
+type table struct {
+	*tabwriter.Writer
+	plain *bufio.Writer // For lines that are no rows.
+}
+
+func newTable(out io.Writer) *table {
+	plain := bufio.NewWriterSize(out, 64<<10)
+	return &table{tabwriter.NewWriter(plain, 0, 0, 2, ' ', 0), plain}
+}
+
+func (t *table) Flush() error { return cmp.Or(t.Writer.Flush(), t.plain.Flush()) }
 
 // printRow shows an empty cell as a dash. The table's Flush reports a failure to write.
-func printRow(table *tabwriter.Writer, cells ...any) {
+func printRow(table *table, cells ...any) {
 	row := make([]string, len(cells))
 	for i, cell := range cells {
 		if row[i] = fmt.Sprint(cell); row[i] == "" {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/leveret-mq/leveret/internal/amqp/link"
+	"github.com/leveret-mq/leveret/internal/broker/keeper"
 	"github.com/leveret-mq/leveret/internal/broker/pause"
 	"github.com/leveret-mq/leveret/internal/broker/topology"
 	"github.com/leveret-mq/leveret/internal/consume/dispatch"
@@ -70,6 +71,9 @@ func openSubscription(ctx context.Context, r *run, session *link.Session) (*subs
 
 	cfg.Sizer.Reset()
 	discard := func() { _ = s.channel.Close(nil) }
+	began := time.Now()
+	silence := time.AfterFunc(e.client.Ladder.Keeper.Patience, func() { e.warn(keeper.NoAnswer(queue)) })
+	defer silence.Stop()
 	err = session.Call(ctx, func() (err error) {
 		if s.channel, err = flow.Dial(session, queue, s.unwrap); err != nil {
 			return err
@@ -80,6 +84,9 @@ func openSubscription(ctx context.Context, r *run, session *link.Session) (*subs
 		}
 		return err
 	}, discard)
+	if errors.Is(err, context.DeadlineExceeded) && time.Since(began) > time.Second {
+		err = fmt.Errorf("%w: %w", err, keeper.NoAnswer(queue))
+	}
 	if err != nil {
 		s.end()
 		_ = s.watcher.Run(s.ctx, nil) // It only frees the watcher.

@@ -64,3 +64,19 @@ func Await(ctx context.Context, done <-chan struct{}) error {
 func BeforeCleanup(ctx context.Context) (context.Context, context.CancelFunc) {
 	return Early(ctx, 10, time.Second)
 }
+
+// Take waits for room in slots, and takes it. It first tries without ctx, whose
+// channel many callers would contend for.
+func Take(ctx context.Context, slots chan<- struct{}) error {
+	select {
+	case slots <- struct{}{}:
+		return nil
+	default:
+	}
+	select {
+	case slots <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

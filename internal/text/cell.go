@@ -2,6 +2,7 @@ package text
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -20,6 +21,9 @@ func Cell(s string, width int) string {
 // PrintableJSON escapes what package json leaves as it is and a terminal might
 // act on, such as DEL and the C1 controls. Compact JSON keeps its meaning.
 func PrintableJSON(compact []byte) string {
+	if !slices.ContainsFunc(compact, func(c byte) bool { return c < ' ' || c > '~' }) {
+		return string(compact)
+	}
 	var b strings.Builder
 	b.Grow(len(compact))
 	for _, r := range string(compact) {

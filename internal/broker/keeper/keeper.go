@@ -89,12 +89,10 @@ func (d *Duty) Run(ctx context.Context, session *link.Session) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(session.Context(), cancel)()
-	select {
-	case d.running <- struct{}{}:
-		defer func() { <-d.running }()
-	case <-ctx.Done():
+	if pace.Take(ctx, d.running) != nil {
 		return
 	}
+	defer func() { <-d.running }()
 	k := d.keeper
 	if d.session != session { // The broker may have crashed.
 		d.session, d.next = session, k.after(k.Soon)
@@ -147,12 +145,10 @@ func (k *Keeper) after(wait time.Duration) time.Time {
 func (k *Keeper) run(ctx context.Context, session *link.Session, round Round) (found findings) {
 	k.rounds.Add(1)
 	defer k.leave()
-	select {
-	case k.turn <- struct{}{}:
-		defer func() { <-k.turn }()
-	case <-ctx.Done():
-		return findings{failure: ctx.Err()}
+	if err := pace.Take(ctx, k.turn); err != nil {
+		return findings{failure: err}
 	}
+	defer func() { <-k.turn }()
 	round(ctx, session, func(queue string) (state State) {
 		if found.failure != nil {
 			return Unknown

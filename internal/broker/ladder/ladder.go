@@ -15,6 +15,7 @@ import (
 	"github.com/leveret-mq/leveret/internal/broker/keeper"
 	"github.com/leveret-mq/leveret/internal/broker/topology"
 	"github.com/leveret-mq/leveret/internal/broker/wire"
+	"github.com/leveret-mq/leveret/internal/pace"
 )
 
 // side is one of the two sets of levels. See [topology.IsHigh].
@@ -112,13 +113,11 @@ func (l *Ladder) ensure(ctx context.Context, session *link.Session, s side, heig
 	if w := l.use(session, s, height, to); w.standing >= height && w.bound {
 		return w, nil
 	}
-	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
-	case <-ctx.Done():
-		return way{}, ctx.Err()
+	err := pace.Take(ctx, l.turn)
+	if err != nil {
+		return way{}, err
 	}
-	var err error
+	defer func() { <-l.turn }()
 	w := l.use(session, s, height, to)
 	if w.standing < height {
 		if w.side, err = l.raise(ctx, session, w.side, w.standing, height); err != nil {

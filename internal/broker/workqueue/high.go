@@ -11,6 +11,7 @@ import (
 	"github.com/leveret-mq/leveret/internal/broker/topology"
 	"github.com/leveret-mq/leveret/internal/broker/wire"
 	"github.com/leveret-mq/leveret/internal/client"
+	"github.com/leveret-mq/leveret/internal/pace"
 )
 
 // highRetry is what is known of the retry queue for high priorities, which is made
@@ -39,12 +40,10 @@ func (q *Queue) ensureHigh(ctx context.Context, session *link.Session) (bool, er
 	if usable := h.usable.Load(); usable != nil {
 		return *usable, nil
 	}
-	select {
-	case h.turn <- struct{}{}:
-		defer func() { <-h.turn }()
-	case <-ctx.Done():
-		return false, ctx.Err()
+	if err := pace.Take(ctx, h.turn); err != nil {
+		return false, err
 	}
+	defer func() { <-h.turn }()
 	if usable := h.usable.Load(); usable != nil {
 		return *usable, nil
 	}

@@ -138,6 +138,24 @@ func TestAWaitForTheOwnRateTakesNoSharedSlot(t *testing.T) {
 	})
 }
 
+// Timers fire late, which synctest's never do. Starts that could go together are what makes up for that.
+func TestAHighRateStartsTwoMillisecondsWorthTogetherAndNoMore(t *testing.T) {
+	for _, shared := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			cfg := dispatch.Config{Workers: 100, Rate: 5000}
+			if shared {
+				cfg.Shared = dispatch.NewLimit(100, 0)
+			}
+			b := newBench(t, cfg)
+			b.Add(numbered(100)...)
+			runs, _ := b.after(0)
+			require.Len(t, runs, 11)
+			runs, _ = b.after(10*time.Millisecond + 50*time.Microsecond)
+			require.Len(t, runs, 50)
+		})
+	}
+}
+
 func TestASleepingKeyHoldsBackOnlyItself(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBench(t, dispatch.Config{Workers: 2})

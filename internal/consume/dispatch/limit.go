@@ -24,19 +24,15 @@ func NewLimit(runs int, perSecond float64) *Limit {
 		l.slots = make(chan struct{}, runs)
 	}
 	if perSecond > 0 {
-		l.pacer = rate.NewLimiter(rate.Limit(perSecond), 1)
+		l.pacer = pace.Evenly(perSecond)
 	}
 	return l
 }
 
 // enter waits for a turn, which leave must end. It reports false if ctx ended.
 func (l *Limit) enter(ctx context.Context) bool {
-	if l.slots != nil {
-		select {
-		case l.slots <- struct{}{}:
-		case <-ctx.Done():
-			return false
-		}
+	if l.slots != nil && pace.Take(ctx, l.slots) != nil {
+		return false
 	}
 	if l.pacer != nil && l.pacer.Wait(ctx) != nil {
 		l.leave()
@@ -75,16 +71,21 @@ func (g *gate) enter(ctx context.Context) bool {
 	if g.own == nil {
 		return g.Limit.enter(ctx)
 	}
-	select {
-	case g.turn <- struct{}{}:
-		defer func() { <-g.turn }()
-	case <-ctx.Done():
+	if pace.Take(ctx, g.turn) != nil {
 		return false
 	}
-	lacking := 1 - g.own.Tokens()
-	if lacking > 0 && !pace.Sleep(ctx, time.Duration(min(lacking/float64(g.own.Limit()), 1e9)*float64(time.Second))) || !g.Limit.enter(ctx) {
+	defer func() { <-g.turn }()
+	var overslept time.Duration
+	if lacking := 1 - g.own.Tokens(); lacking > 0 {
+		due := time.Now().Add(time.Duration(min(lacking/float64(g.own.Limit()), 1e9) * float64(time.Second)))
+		if !pace.Sleep(ctx, time.Until(due)) {
+			return false
+		}
+		overslept = min(time.Since(due), pace.TimerSlack)
+	}
+	if !g.Limit.enter(ctx) {
 		return false
 	}
-	g.own.Reserve()
+	g.own.ReserveN(time.Now().Add(-overslept), 1)
 	return true
 }

@@ -157,3 +157,20 @@ func TestAQueueThatMayHoldMessagesIsNeverReplaced(t *testing.T) {
 	resume()
 	k.WaitReady("q-retry", 1)
 }
+
+func TestAWorkQueueThatDoesNotAnswerIsNamedAtStart(t *testing.T) {
+	k := strict(t)
+	app := apptest.Connect(t, k.URL)
+	hidden.Get(app.Conn).Ladder.Keeper.Patience = time.Second
+	cfg := consumer.Config{Queue: "q"}
+	require.NoError(t, consumer.Declare(t.Context(), app.Conn, cfg))
+	c, err := consumer.New(app.Conn, cfg, func(context.Context, consumer.Message[int]) consumer.Result { return consumer.Ack() })
+	require.NoError(t, err)
+
+	resume := suspend(t, k, "q")
+	err = c.Start(apptest.Within(t, 6*time.Second))
+	resume()
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	require.ErrorContains(t, err, `queue "q" does not answer`)
+	require.ErrorContains(t, app.Await(monitoring.Warning, 1)[0].Err, `queue "q" does not answer`)
+}
