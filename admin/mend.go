@@ -10,7 +10,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/leveret-mq/leveret/internal/broker/ladder"
 	"github.com/leveret-mq/leveret/internal/broker/management"
 	"github.com/leveret-mq/leveret/internal/text"
 )
@@ -81,7 +80,7 @@ func alternatives(patterns []string) (joined []string) {
 func (v *vhost) patternOf(name string) string {
 	switch r, ours := ladderRole(v.prefix, name); {
 	case ours && r == roleLevel:
-		return literal(v.prefix) + "(" + literal(ladder.HighSuffix) + `)?\.[0-9]{2}`
+		return literal(v.prefix) + levelPattern
 	case ours && r == roleLanding:
 		return literal(v.prefix+landingInfix) + "[^.]+"
 	}

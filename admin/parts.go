@@ -22,7 +22,10 @@ const (
 	roleSink          // It drops all that it gets.
 )
 
-var levelName = regexp.MustCompile(`^(` + regexp.QuoteMeta(ladder.HighSuffix) + `)?\.\d\d$`)
+// levelPattern matches what follows the prefix in the name of a level of any set.
+const levelPattern = `(\.high|\.triple)?\.[0-9]{2}`
+
+var levelName = regexp.MustCompile("^" + levelPattern + "$")
 
 // ladderRole returns the role of a queue, and whether it is part of the ladder.
 func ladderRole(prefix, name string) (role, bool) {

@@ -191,7 +191,7 @@ func (a *Admin) countLadder(ctx context.Context, r *Report, s *survey) error {
 	}
 	r.Delayed, r.Undeliverable, r.Overdue = known(0), all[lost].ready, s.overdue(s.ladder(prefix)...)
 	notes := uncounted(all, lost)
-	for _, prefix := range []string{prefix, prefix + ladder.HighSuffix} {
+	for _, prefix := range ladder.Sets(prefix) {
 		var levels []string
 		for k := range ladder.Levels {
 			levels = append(levels, ladder.LevelName(prefix, k))

@@ -26,7 +26,7 @@ func (v *vhost) unmade(policies matcher) (parts []part) {
 		p.policy, p.operatorPolicy = policies.pick(p, false), policies.pick(p, true)
 		parts = append(parts, p)
 	}
-	for _, prefix := range []string{v.prefix, v.prefix + ladder.HighSuffix} {
+	for _, prefix := range ladder.Sets(v.prefix) {
 		for k := range ladder.Levels {
 			add(ladder.LevelName(prefix, k), roleLevel)
 		}

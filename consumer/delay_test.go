@@ -68,6 +68,6 @@ func TestRetryDelayOverTheLimitIsCutAndReported(t *testing.T) {
 			return !strings.Contains(e.Err.Error(), "two years")
 		})) == 2
 	})
-	k.WaitReady("leveret.delay.28", 1)
+	k.WaitReady("leveret.delay.triple.27", 1)
 	k.WaitReady("fixed-retry", 1)
 }

@@ -224,3 +224,25 @@ func TestLadderKeepsItsStoredFormat(t *testing.T) {
 		"x-last-death-queue": "leveret.delay.to.o6gjzhjvcu",
 	})
 }
+
+func TestTwoNeighbouringLevelsMakeOneStop(t *testing.T) {
+	k, app := apptest.SetUp(t)
+	k.Queue("q", nil)
+	m, began := publisher.Message{Queue: "q", Delay: 0b1101 * 125 * ms}, time.Now()
+	app.Publish(m)
+	d := k.Get("q")
+	require.GreaterOrEqual(t, time.Since(began), m.Delay)
+	require.Subset(t, d.Headers, amqp.Table{"leveret-delay-triple-02": true, "leveret-delay-00": true, "x-first-death-queue": "leveret.delay.triple.02"})
+	require.Len(t, d.Headers["x-death"], 3, "with the landing queue")
+	k.Queue("leveret.delay.triple.02", amqp.Table{
+		"x-queue-type": "quorum", "x-message-ttl": int64(1500), "x-dead-letter-exchange": "leveret.delay.01",
+		"x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish",
+	})
+
+	// Whoever may not have that queue takes the two levels.
+	const plain = `^leveret\.delay\.([^t]|to)`
+	began = time.Now()
+	apptest.Connect(t, k.User("plain", "pw", plain, plain+"|^q$", plain)).Publish(m)
+	require.Len(t, k.Get("q").Headers["x-death"], 4)
+	require.GreaterOrEqual(t, time.Since(began), m.Delay)
+}

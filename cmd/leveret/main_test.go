@@ -38,7 +38,7 @@ func TestMain(m *testing.M) {
 func command(t *testing.T, url string, args ...string) *exec.Cmd {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), binary, args...)
-	cmd.Env = append(os.Environ(), "LEVERET_URL="+url)
+	cmd.Env = append(os.Environ(), "LEVERET_URL="+url, "LEVERET_MANAGEMENT_URL=")
 	return cmd
 }
 

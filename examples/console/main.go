@@ -34,7 +34,7 @@ func main() {
 		dashboardfx.Module,
 		fx.Supply(dashboard.Config{
 			Queues:        []string{charges, emails, reports, stock},
-			ManagementURL: cmp.Or(os.Getenv("LEVERET_MANAGEMENT_URL"), os.Getenv("LEVERET_TEST_MANAGEMENT_URL")),
+			ManagementURL: os.Getenv("LEVERET_MANAGEMENT_URL"),
 			// This lets in everyone on this computer. A real service asks its own sessions.
 			Authorize: func(*http.Request) (string, dashboard.Role) { return "demo", dashboard.Operator },
 		}),

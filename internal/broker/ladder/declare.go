@@ -15,7 +15,7 @@ func (l *Ladder) sink() string          { return l.prefix + ".sink" }
 func (l *Ladder) undeliverable() string { return l.prefix + UndeliverableSuffix }
 
 func (l *Ladder) gate(to Destination) string { return l.prefix + ".if." + to.hash() }
-func (l *Ladder) exit(to Destination) string { return l.prefix + ".out." + to.hash() }
+func (l *Ladder) exit(to Destination) string { return l.prefix + ".go." + to.hash() }
 
 func orElse(exchange string) amqp.Table { return amqp.Table{"alternate-exchange": exchange} }
 
@@ -32,7 +32,7 @@ func waiting(millis int64, next string) amqp.Table {
 // declareLevels declares a side's levels from up to but not including to. It goes
 // from the bottom up, so that a level which exists always has a whole way down.
 func (l *Ladder) declareLevels(d *topology.Declarer, s side, from, to int) {
-	if from == 0 && to > 0 {
+	if from == 0 && to > 0 && s != triple {
 		lost := l.undeliverable()
 		ends := topology.Unknown
 		// Any shape of queue will do, and comparing an older one would log an error every time.
@@ -45,13 +45,21 @@ func (l *Ladder) declareLevels(d *topology.Declarer, s side, from, to int) {
 		exact(d, l.due(), d.Exchange(l.due(), amqp.ExchangeHeaders, orElse(lost)))
 	}
 	for k := from; k < to; k++ {
-		name, below := l.names[s][k], l.due()
-		if k > 0 {
-			below = l.names[s][k-1]
+		if s == triple {
+			l.declareTriple(d, k)
+			continue
 		}
+		name, below := l.names[s][k], l.below(s, k)
 		shape := exact(d, name, d.Pair(name, waiting((Step<<k).Milliseconds(), below), amqp.ExchangeHeaders, orElse(below)))
 		d.BindOwn(shape, name, name, "", matching(levelHeaders[k], true))
 	}
+}
+
+func (l *Ladder) below(s side, k int) string {
+	if k == 0 {
+		return l.due()
+	}
+	return l.names[s][k-1]
 }
 
 // exact fails on a part of another shape, which could deliver early or not at all.

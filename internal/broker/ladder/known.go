@@ -16,8 +16,8 @@ const recheck = 2 * time.Second
 type known struct {
 	session    *link.Session
 	height     [sides]int
-	usedHeight [sides]int // The highest level used since the last recheck, plus one.
-	noHigh     bool       // The high side could not be made.
+	usedHeight [sides]int  // The highest level used since the last recheck, plus one.
+	refused    [sides]bool // It could not be made, so the plain side serves.
 	bound      map[Destination]*binding
 }
 
@@ -43,7 +43,7 @@ func (l *Ladder) use(session *link.Session, s side, height int, to Destination) 
 	if k == nil || k.session != session {
 		return way{side: s}
 	}
-	if k.noHigh {
+	if k.refused[s] {
 		s = plain
 	}
 	k.usedHeight[s] = max(k.usedHeight[s], min(height, k.height[s]))

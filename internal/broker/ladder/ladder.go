@@ -18,14 +18,25 @@ import (
 	"github.com/leveret-mq/leveret/internal/pace"
 )
 
-// side is one of the two sets of levels. See [topology.IsHigh].
+// side is a set of levels.
 type side int
 
 const (
-	plain side = iota
-	high
+	plain  side = iota
+	high        // See [topology.IsHigh].
+	triple      // These hang from the plain ones.
 	sides
 )
+
+var suffixes = [sides]string{high: ".high", triple: ".triple"}
+
+// Sets returns the start of the names in each set of levels, for [LevelName].
+func Sets(prefix string) (sets [sides]string) {
+	for s, suffix := range suffixes {
+		sets[s] = prefix + suffix
+	}
+	return sets
+}
 
 // Ladder routes messages into the levels of one prefix, which it declares as needed.
 type Ladder struct {
@@ -50,8 +61,10 @@ type Ladder struct {
 // New returns the ladder of prefix. It declares nothing yet.
 func New(prefix string) *Ladder {
 	l := &Ladder{prefix: prefix, turn: make(chan struct{}, 1)}
-	for k := range Levels {
-		l.names[plain][k], l.names[high][k] = LevelName(prefix, k), LevelName(prefix+HighSuffix, k)
+	for s, set := range Sets(prefix) {
+		for k := range Levels {
+			l.names[s][k] = LevelName(set, k)
+		}
 	}
 	l.Keeper = keeper.New(l.warn)
 	l.duty = l.Keeper.Duty(l.round, l.warn)
@@ -71,9 +84,9 @@ func (l *Ladder) warn(err error) {
 // destination under its own key. m must have its priority, and a header table of
 // its own.
 func (l *Ladder) Route(m *confirm.Message, delay time.Duration, to Destination) {
-	top, s := mark(m.Headers, delay, to), plain
+	top, s, triples := mark(m.Headers, delay, to), plain, triplesOf(Steps(delay))
 	if topology.IsHigh(m.Priority) {
-		s = high
+		s, triples = high, 0
 	}
 	wire.StampDue(m.Headers, delay)
 	m.Exchange, m.Mandatory = l.names[s][top], true
@@ -89,7 +102,12 @@ func (l *Ladder) Route(m *confirm.Message, delay time.Duration, to Destination) 
 			delete(m.Headers, steeredBy)
 			m.Headers[header], steeredBy = string(to), header
 		}
-		return nil
+		if triples == 0 {
+			return nil
+		}
+		usable, err := l.ensureTriples(ctx, session, bits.Len32(triples), to)
+		markTriples(m.Headers, triples, usable)
+		return err
 	}
 }
 
@@ -147,13 +165,15 @@ func (l *Ladder) raise(ctx context.Context, session *link.Session, s side, stand
 	if s == plain || !topology.NotAllowed(err) {
 		return s, err
 	}
-	if _, err := l.raise(ctx, session, plain, 0, height); err != nil {
-		return plain, err
+	if s == high {
+		if _, err := l.raise(ctx, session, plain, 0, height); err != nil {
+			return plain, err
+		}
+		l.warnedOfHigh.Do(func() {
+			l.warn(fmt.Errorf("delays with a priority above 4 wait beside the others, and can make them late: %w", err))
+		})
 	}
-	l.note(session, func(k *known) { k.noHigh = true })
-	l.warnedOfHigh.Do(func() {
-		l.warn(fmt.Errorf("delays with a priority above 4 wait beside the others, and can make them late: %w", err))
-	})
+	l.note(session, func(k *known) { k.refused[s] = true })
 	return plain, nil
 }
 

@@ -33,21 +33,21 @@ const (
 	DefaultPrefix = "leveret.delay"
 	// UndeliverableSuffix ends the name of the queue for messages whose destination is gone.
 	UndeliverableSuffix = ".undeliverable"
-	// HighSuffix follows the prefix in the levels for high priorities.
-	HighSuffix = ".high"
 	// MaxPrefix leaves room for the longest suffix.
 	MaxPrefix = wire.MaxName - len(UndeliverableSuffix)
 )
 
-var levelHeaders = func() (names [Levels]string) {
+var levelHeaders = numbered(wire.HeaderLevel)
+
+func numbered(stem string) (names [Levels]string) {
 	for k := range names {
-		names[k] = fmt.Sprintf("%s%02d", wire.HeaderLevel, k)
+		names[k] = fmt.Sprintf("%s%02d", stem, k)
 	}
 	return names
-}()
+}
 
 // LevelName returns the name of level k's queue and exchange.
-func LevelName(prefix string, k int) string { return fmt.Sprintf("%s.%02d", prefix, k) }
+func LevelName(set string, k int) string { return fmt.Sprintf("%s.%02d", set, k) }
 
 // Steps returns a delay, from above zero to Max, in steps, rounded up.
 func Steps(delay time.Duration) uint32 { return uint32((delay + Step - 1) / Step) }

@@ -1,6 +1,7 @@
 package ladder
 
 import (
+	"maps"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -26,5 +27,20 @@ func TestAnyDelayMapsToLevelsThatSumToItRoundedUp(t *testing.T) {
 		}
 		require.True(t, sum >= delay && sum-delay < 125*time.Millisecond, "%v waits %v", delay, sum)
 		require.Contains(t, headers, levelHeaders[top], "it enters at a level where it waits")
+
+		plain, triples := maps.Clone(headers), triplesOf(Steps(delay))
+		markTriples(headers, triples, true)
+		for k := range top + 1 {
+			if headers[levelHeaders[k]] == true {
+				sum -= 125 * time.Millisecond << k
+				require.False(t, k > 0 && headers[levelHeaders[k-1]] == true, "neighbours make one stop")
+			}
+			if headers[tripleHeaders[k]] == true {
+				sum -= 375 * time.Millisecond << k
+			}
+		}
+		require.Zero(t, sum, "%v waits as long with triples", delay)
+		markTriples(headers, triples, false)
+		require.Equal(t, plain, headers)
 	}
 }

@@ -1,7 +1,6 @@
 package faulttest
 
 import (
-	"math/bits"
 	"net/http"
 	"slices"
 	"testing"
@@ -64,7 +63,7 @@ func TestAKilledBrokerKeepsRetriesAndDelays(t *testing.T) {
 
 	// The outage outlasts these delays, so a level skipped during the boot would not
 	// show as an early arrival. The record of each message's way does show it.
-	const marked, delay = 500, 31 * ladder.Step
+	const marked, delay, stops = 500, 31 * ladder.Step, 3
 	k.Queue("marked", topology.Keeping())
 	msgs := make([]publisher.Message, marked)
 	for i := range msgs {
@@ -72,7 +71,7 @@ func TestAKilledBrokerKeepsRetriesAndDelays(t *testing.T) {
 	}
 	app.Publish(msgs...)
 	testkit.Eventually(t, func() bool {
-		return k.Ready(workload.Queue+topology.RetrySuffix) > 0 && k.Ready(ladder.LevelName(ladder.DefaultPrefix, 3)) > 0
+		return k.Ready(workload.Queue+topology.RetrySuffix) > 0 && k.Ready(ladder.DefaultPrefix+".triple.03") > 0
 	}, "messages are waiting in the retry queue and the ladder")
 
 	killAndRestart(t, k)
@@ -80,7 +79,7 @@ func TestAKilledBrokerKeepsRetriesAndDelays(t *testing.T) {
 	tr.audit(k.URL)
 	for arrived := map[string]bool{}; len(arrived) < marked; {
 		d := k.Get("marked")
-		require.Len(t, d.Headers["x-death"], bits.OnesCount32(ladder.Steps(delay))+1, "the levels that it waited in, and the landing queue")
+		require.Len(t, d.Headers["x-death"], stops+1, "the levels that it waited in, and the landing queue")
 		arrived[d.MessageId] = true
 	}
 	require.Zero(t, k.Ready(ladder.DefaultPrefix+ladder.UndeliverableSuffix))

@@ -87,7 +87,7 @@ func TestTheFullestMessageAcceptedCrossesManyLevelsInASmallFrame(t *testing.T) {
 	for _, levels := range []int{1, 14, 27} {
 		t.Run(fmt.Sprint(levels, " levels"), func(t *testing.T) {
 			k := strict(t)
-			k.Policy("hurry", `^leveret\.delay\.\d+$`, map[string]any{"message-ttl": 1}) // Or it would take months.
+			k.Policy("hurry", `^leveret\.delay\.(triple\.)?\d+$`, map[string]any{"message-ttl": 1}) // Or it would take months.
 			app := apptest.Connect(t, k.URL)
 			delay := ladder.Step * (1<<levels - 1)
 			runs := apptest.Record(app, consumer.Config{Queue: "q", Backoff: consumer.Steps(delay)},

@@ -4,8 +4,8 @@
 //
 // It finds or starts the broker as package brokertest does, and names it to the
 // command in LEVERET_TEST_URL, LEVERET_TEST_MANAGEMENT_URL, LEVERET_URL and
-// LEVERET_MANAGEMENT_URL. When the command ends, it stops a broker that it started and exits with the
-// command's code.
+// LEVERET_MANAGEMENT_URL. When the command ends, it stops a broker that it started
+// and exits with the command's code.
 package main
 
 import (
