@@ -50,7 +50,9 @@ func (v *vhost) queuesToCome() (n int) {
 		}
 	}
 	for k := range ladder.Levels {
-		lacks(ladder.LevelName(v.prefix, k))
+		if lacks(ladder.LevelName(v.prefix, k)); k > 0 {
+			lacks(ladder.LevelName(v.prefix+ladder.TripleSuffix, k-1))
+		}
 	}
 	for name, r := range v.roles {
 		if r == roleWork {

@@ -23,7 +23,7 @@ const (
 )
 
 // levelPattern matches what follows the prefix in the name of a level of any set.
-const levelPattern = `(\.high|\.triple)?\.[0-9]{2}`
+const levelPattern = `(\` + ladder.HighSuffix + `|\` + ladder.TripleSuffix + `)?\.[0-9]{2}`
 
 var levelName = regexp.MustCompile("^" + levelPattern + "$")
 

@@ -42,7 +42,8 @@ func consuming() []work {
 			storm.by(us, readLeveret), storm.of(6000).by("plain design", plain.read),
 		}},
 		{name: "Delays", unit: perSecond, contenders: []contender{
-			delaying("Leveret, through one level", time.Second), delaying("Leveret, through four", 1875*time.Millisecond),
+			delaying("Leveret, 1 s: one stop", time.Second), delaying("Leveret, 1.875 s: two", 1875*time.Millisecond),
+			delaying("Leveret, 2.625 s: three", 2625*time.Millisecond),
 		}},
 	}
 }

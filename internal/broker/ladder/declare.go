@@ -2,6 +2,7 @@ package ladder
 
 import (
 	"fmt"
+	"math/bits"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -29,6 +30,27 @@ func waiting(millis int64, next string) amqp.Table {
 	return args
 }
 
+// bindLevels is the cheap part of declareLevels, and fails if a queue or exchange is gone.
+func (l *Ladder) bindLevels(d *topology.Declarer, s side, levels uint32) {
+	if levels&1 != 0 && s != triple {
+		d.Bind(l.undeliverable(), l.undeliverable(), "", nil)
+		d.RequireExchange(l.due())
+	}
+	for ; levels != 0; levels &= levels - 1 {
+		l.bindLevel(d, s, bits.TrailingZeros32(levels), topology.Ours)
+	}
+}
+
+func (l *Ladder) bindLevel(d *topology.Declarer, s side, k int, shape topology.Shape) {
+	name := l.names[s][k]
+	if s != triple {
+		d.BindOwn(shape, name, name, "", matching(levelHeaders[k], true))
+		return
+	}
+	d.Bind(name, name, "", nil)
+	d.BindExchange(name, l.names[plain][k+1], matching(tripleHeaders[k], true))
+}
+
 // declareLevels declares a side's levels from up to but not including to. It goes
 // from the bottom up, so that a level which exists always has a whole way down.
 func (l *Ladder) declareLevels(d *topology.Declarer, s side, from, to int) {
@@ -45,19 +67,21 @@ func (l *Ladder) declareLevels(d *topology.Declarer, s side, from, to int) {
 		exact(d, l.due(), d.Exchange(l.due(), amqp.ExchangeHeaders, orElse(lost)))
 	}
 	for k := from; k < to; k++ {
+		name, wait, kind := l.names[s][k], Step<<k, amqp.ExchangeHeaders
 		if s == triple {
-			l.declareTriple(d, k)
-			continue
+			wait, kind = 3*wait, amqp.ExchangeFanout
 		}
-		name, below := l.names[s][k], l.below(s, k)
-		shape := exact(d, name, d.Pair(name, waiting((Step<<k).Milliseconds(), below), amqp.ExchangeHeaders, orElse(below)))
-		d.BindOwn(shape, name, name, "", matching(levelHeaders[k], true))
+		below := l.below(s, k)
+		l.bindLevel(d, s, k, exact(d, name, d.Pair(name, waiting(wait.Milliseconds(), below), kind, orElse(below))))
 	}
 }
 
 func (l *Ladder) below(s side, k int) string {
-	if k == 0 {
+	switch {
+	case k == 0:
 		return l.due()
+	case s == triple:
+		return l.names[plain][k-1]
 	}
 	return l.names[s][k-1]
 }

@@ -15,9 +15,9 @@ const recheck = 2 * time.Second
 // known is what has lately been declared on one session. Ladder.mu guards it.
 type known struct {
 	session    *link.Session
-	height     [sides]int
-	usedHeight [sides]int  // The highest level used since the last recheck, plus one.
-	refused    [sides]bool // It could not be made, so the plain side serves.
+	levels     [sides]uint32 // One bit for each.
+	usedLevels [sides]uint32 // Since the last recheck.
+	refused    [sides]error  // Why a side could not be made.
 	bound      map[Destination]*binding
 }
 
@@ -35,23 +35,30 @@ func (l *Ladder) Forget(to Destination) {
 	}
 }
 
-// use notes a use, and returns how much of its way is there.
-func (l *Ladder) use(session *link.Session, s side, height int, to Destination) way {
+// useLevels notes a use, and returns the levels that have yet to be declared for it.
+func (l *Ladder) useLevels(session *link.Session, s side, levels uint32) (missing uint32, refused error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	k := l.known
 	if k == nil || k.session != session {
-		return way{side: s}
+		return levels, nil
 	}
-	if k.refused[s] {
-		s = plain
+	if k.refused[s] != nil {
+		return 0, k.refused[s]
 	}
-	k.usedHeight[s] = max(k.usedHeight[s], min(height, k.height[s]))
-	w := way{side: s, standing: k.height[s]}
-	if b := k.bound[to]; b != nil {
-		b.used, w.bound, w.direct = true, true, b.direct
+	k.usedLevels[s] |= levels & k.levels[s]
+	return levels &^ k.levels[s], nil
+}
+
+// useWay notes a use of a destination.
+func (l *Ladder) useWay(session *link.Session, to Destination) (bound, direct bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if k := l.known; k != nil && k.session == session && k.bound[to] != nil {
+		k.bound[to].used = true
+		return true, k.bound[to].direct
 	}
-	return w
+	return false, false
 }
 
 // note calls change with l.mu held.
@@ -72,12 +79,12 @@ func (l *Ladder) note(session *link.Session, change func(*known)) {
 }
 
 // age forgets what was not used since the last time, and returns the rest: the
-// height of each side, and for each destination whether it is bound directly.
-func (l *Ladder) age(k *known) (height [sides]int, used map[Destination]bool, idle bool) {
+// levels of each side, and for each destination whether it is bound directly.
+func (l *Ladder) age(k *known) (levels [sides]uint32, used map[Destination]bool, idle bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	height, used = k.usedHeight, map[Destination]bool{}
-	k.height, k.usedHeight = height, [sides]int{}
+	levels, used = k.usedLevels, map[Destination]bool{}
+	k.levels, k.usedLevels = levels, [sides]uint32{}
 	for to, b := range k.bound {
 		if b.used {
 			b.used, used[to] = false, b.direct
@@ -85,39 +92,36 @@ func (l *Ladder) age(k *known) (height [sides]int, used map[Destination]bool, id
 			delete(k.bound, to)
 		}
 	}
-	if idle = height == [sides]int{} && len(used) == 0; idle && l.known == k {
+	if idle = levels == [sides]uint32{} && len(used) == 0; idle && l.known == k {
 		l.known = nil
 	}
-	return height, used, idle
+	return levels, used, idle
 }
 
 // refresh declares again what is in use, off the path of any message. What fails
 // is forgotten, so that its next user gets the error. It reports whether anything
 // is left to look after.
 func (l *Ladder) refresh(k *known) bool {
-	height, used, idle := l.age(k)
-	works := func(declare func(*topology.Declarer)) bool {
-		return topology.Run(k.session.Context(), k.session, declare) == nil
-	}
+	levels, used, idle := l.age(k)
+	ctx := k.session.Context()
 	for s := range sides {
-		if height[s] > 0 && !works(func(d *topology.Declarer) { l.declareLevels(d, s, 0, height[s]) }) {
+		if levels[s] != 0 && l.assertLevels(ctx, k.session, s, levels[s]) != nil {
 			l.mu.Lock()
-			k.height[s], k.usedHeight[s] = 0, 0
+			k.levels[s], k.usedLevels[s] = 0, 0
 			l.mu.Unlock()
 		}
 	}
 	for to, direct := range used {
-		again := l.declareDirect
-		if !direct {
-			if works(func(d *topology.Declarer) { l.bindLanding(d, to) }) {
-				continue
-			}
-			again = l.declareLanding
+		var err error
+		if direct { // Trying for a landing queue would fill the broker's log.
+			err = topology.Run(ctx, k.session, func(d *topology.Declarer) {
+				requireDestination(d, to)
+				l.declareDirect(d, to)
+			})
+		} else {
+			direct, err = l.assertWay(ctx, k.session, to)
 		}
-		if !works(func(d *topology.Declarer) {
-			requireDestination(d, to) // Or a deleted exchange would get its gate back.
-			again(d, to)
-		}) {
+		if err != nil || direct != used[to] {
 			l.Forget(to)
 		}
 	}

@@ -2,20 +2,16 @@ package ladder
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/bits"
 	"sync"
 	"time"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/leveret-mq/leveret/internal/amqp/confirm"
 	"github.com/leveret-mq/leveret/internal/amqp/link"
 	"github.com/leveret-mq/leveret/internal/broker/keeper"
 	"github.com/leveret-mq/leveret/internal/broker/topology"
 	"github.com/leveret-mq/leveret/internal/broker/wire"
-	"github.com/leveret-mq/leveret/internal/pace"
 )
 
 // side is a set of levels.
@@ -28,7 +24,7 @@ const (
 	sides
 )
 
-var suffixes = [sides]string{high: ".high", triple: ".triple"}
+var suffixes = [sides]string{high: HighSuffix, triple: TripleSuffix}
 
 // Sets returns the start of the names in each set of levels, for [LevelName].
 func Sets(prefix string) (sets [sides]string) {
@@ -92,120 +88,42 @@ func (l *Ladder) Route(m *confirm.Message, delay time.Duration, to Destination) 
 	m.Exchange, m.Mandatory = l.names[s][top], true
 	m.Reserve += wire.DeathSize(bits.OnesCount32(Steps(delay))+1, len(l.prefix)+len(UndeliverableSuffix), m.Key)
 	steeredBy := wire.HeaderLanding
-	m.Before = func(ctx context.Context, session *link.Session) error {
-		w, err := l.ensure(ctx, session, s, top+1, to)
+	m.Before = func(ctx context.Context, session *link.Session) (err error) {
+		if m.Exchange, err = l.entrance(ctx, session, s, top); err != nil {
+			return err
+		}
+		direct, err := l.ensureWay(ctx, session, to)
 		if err != nil {
 			return err
 		}
-		m.Exchange = l.names[w.side][top]
-		if header := w.header(); header != steeredBy {
+		header := wire.HeaderLanding
+		if direct {
+			header = wire.HeaderDestination
+		}
+		if header != steeredBy {
 			delete(m.Headers, steeredBy)
 			m.Headers[header], steeredBy = string(to), header
 		}
 		if triples == 0 {
 			return nil
 		}
-		usable, err := l.ensureTriples(ctx, session, bits.Len32(triples), to)
-		markTriples(m.Headers, triples, usable)
+		refused, err := l.ensureLevels(ctx, session, triple, triples)
+		markTriples(m.Headers, triples, refused == nil)
 		return err
 	}
 }
 
-// way is how a message can go now, and what is still missing for that.
-type way struct {
-	side     side
-	standing int // How high that side is known to be.
-	bound    bool
-	direct   bool // The destination has no landing queue.
-}
-
-func (w way) header() string {
-	if w.direct {
-		return wire.HeaderDestination
+// entrance returns the exchange of level top, once there is a whole way down from it.
+func (l *Ladder) entrance(ctx context.Context, session *link.Session, s side, top int) (string, error) {
+	refused, err := l.ensureLevels(ctx, session, s, 1<<(top+1)-1)
+	if refused == nil {
+		return l.names[s][top], err
 	}
-	return wire.HeaderLanding
-}
-
-// ensure declares what is missing, one part at a time.
-func (l *Ladder) ensure(ctx context.Context, session *link.Session, s side, height int, to Destination) (way, error) {
-	if w := l.use(session, s, height, to); w.standing >= height && w.bound {
-		return w, nil
-	}
-	err := pace.Take(ctx, l.turn)
-	if err != nil {
-		return way{}, err
-	}
-	defer func() { <-l.turn }()
-	w := l.use(session, s, height, to)
-	if w.standing < height {
-		if w.side, err = l.raise(ctx, session, w.side, w.standing, height); err != nil {
-			return w, refusal(wire.ErrRejected, err)
-		}
-	}
-	if !w.bound {
-		w.direct, err = l.connect(ctx, session, to)
-		if link.Refused(err, amqp.NotFound) && !to.IsExchange() {
-			return w, refusal(wire.ErrUnroutable, err)
-		} else if err != nil {
-			return w, refusal(wire.ErrRejected, err)
-		}
-	}
-	return w, nil
-}
-
-// raise declares levels up to height, and returns the side that has them.
-func (l *Ladder) raise(ctx context.Context, session *link.Session, s side, standing, height int) (side, error) {
-	err := topology.Run(ctx, session, func(d *topology.Declarer) { l.declareLevels(d, s, standing, height) })
+	name, err := l.entrance(ctx, session, plain, top)
 	if err == nil {
-		l.note(session, func(k *known) {
-			k.height[s], k.usedHeight[s] = max(k.height[s], height), max(k.usedHeight[s], height)
-			l.tended.height[s] = max(l.tended.height[s], height)
-		})
-	}
-	if s == plain || !topology.NotAllowed(err) {
-		return s, err
-	}
-	if s == high {
-		if _, err := l.raise(ctx, session, plain, 0, height); err != nil {
-			return plain, err
-		}
 		l.warnedOfHigh.Do(func() {
-			l.warn(fmt.Errorf("delays with a priority above 4 wait beside the others, and can make them late: %w", err))
+			l.warn(fmt.Errorf("delays with a priority above 4 wait beside the others, and can make them late: %w", refused))
 		})
 	}
-	l.note(session, func(k *known) { k.refused[s] = true })
-	return plain, nil
-}
-
-// connect binds a destination, and reports whether that is without a landing queue.
-func (l *Ladder) connect(ctx context.Context, session *link.Session, to Destination) (direct bool, err error) {
-	err = topology.Run(ctx, session, func(d *topology.Declarer) { requireDestination(d, to) })
-	if err != nil { // A mistyped name must leave nothing behind.
-		return false, err
-	}
-	err = topology.Run(ctx, session, func(d *topology.Declarer) { l.declareLanding(d, to) })
-	if cause := err; topology.NotAllowed(cause) {
-		if err = topology.Run(ctx, session, func(d *topology.Declarer) { l.declareDirect(d, to) }); err == nil {
-			direct = true
-			l.warnedOfLanding.Do(func() {
-				l.warn(fmt.Errorf("delays for %q have no landing queue, so if it is full they hold up all others: %w", to.Name(), cause))
-			})
-		}
-	}
-	if err == nil {
-		l.note(session, func(k *known) {
-			k.bound[to] = &binding{direct: direct, used: true}
-			if !direct {
-				l.tended.add(to)
-			}
-		})
-	}
-	return direct, err
-}
-
-func refusal(kind, err error) error {
-	if errors.Is(err, link.ErrLost) {
-		return err
-	}
-	return fmt.Errorf("%w: %w", kind, err)
+	return name, err
 }

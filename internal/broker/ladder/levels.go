@@ -33,6 +33,10 @@ const (
 	DefaultPrefix = "leveret.delay"
 	// UndeliverableSuffix ends the name of the queue for messages whose destination is gone.
 	UndeliverableSuffix = ".undeliverable"
+	// HighSuffix follows the prefix in the levels for high priorities.
+	HighSuffix = ".high"
+	// TripleSuffix follows it in the levels that stand in for two.
+	TripleSuffix = ".triple"
 	// MaxPrefix leaves room for the longest suffix.
 	MaxPrefix = wire.MaxName - len(UndeliverableSuffix)
 )

@@ -15,17 +15,17 @@ const maxTended = 4096
 
 // tended is what the ladder's rounds visit. Ladder.mu guards it.
 type tended struct {
-	sessions []*link.Session // Those that run the rounds, or wait to take over.
-	height   [sides]int      // How high this process has built each side.
-	landings map[Destination]struct{}
+	sessions []*link.Session      // Those that run the rounds, or wait to take over.
+	height   [sides]int           // How high this process has built each side.
+	landings map[Destination]bool // True for those that it has built.
 }
 
-func (t *tended) add(to Destination) {
+func (t *tended) add(to Destination, built bool) {
 	if t.landings == nil {
-		t.landings = map[Destination]struct{}{}
+		t.landings = map[Destination]bool{}
 	}
-	if len(t.landings) < maxTended {
-		t.landings[to] = struct{}{}
+	if was, listed := t.landings[to]; listed || len(t.landings) < maxTended {
+		t.landings[to] = was || built
 	}
 }
 
@@ -36,7 +36,7 @@ func (l *Ladder) Tend(session *link.Session, destinations ...Destination) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, to := range destinations {
-		l.tended.add(to)
+		l.tended.add(to, false)
 	}
 	if t := &l.tended; !slices.Contains(t.sessions, session) {
 		t.sessions = slices.DeleteFunc(t.sessions, func(s *link.Session) bool { return s.AMQP.IsClosed() })
