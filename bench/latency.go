@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/leveret-mq/leveret/internal/broker/ladder"
 	"github.com/leveret-mq/leveret/internal/pace"
 	"github.com/leveret-mq/leveret/publisher"
 )
@@ -78,8 +79,10 @@ func delayAccuracy(ctx context.Context, l *lab) (float64, error) {
 		return 0, err
 	}
 	// The ladder is built once in the life of a vhost, so that is not timed.
-	if err := l.admin.pub.Publish(ctx, publisher.Message{Queue: queue, Body: order{}, Delay: longest}); err != nil {
-		return 0, err
+	for _, delay := range []time.Duration{longest, longest - ladder.Step} {
+		if err := l.admin.pub.Publish(ctx, publisher.Message{Queue: queue, Body: order{}, Delay: delay}); err != nil {
+			return 0, err
+		}
 	}
 	calm(ctx)
 
