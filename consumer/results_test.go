@@ -282,3 +282,20 @@ func TestAPanickingMonitorHarmsNoMessage(t *testing.T) {
 	k.WaitReady("q-error", 1)
 	require.Equal(t, 4, runs.Len())
 }
+
+func TestARedeliveryFromAClassicQueueSaysOnceThatNothingCountsIt(t *testing.T) {
+	k, app := apptest.SetUp(t)
+	cfg := consumer.Config{Queue: "q", QueueType: consumer.Classic}
+	app.Declare(cfg)
+	app.Publish(apptest.Numbered("q", 3)...)
+	ch := k.Channel()
+	for range 2 {
+		_, ok, err := ch.Get("q", false)
+		require.True(t, ok, err)
+	}
+	require.NoError(t, ch.Close())
+	apptest.Record[int](app, cfg, nil).Await(t, 3)
+	warnings := app.Events(monitoring.Warning)
+	require.Len(t, warnings, 1)
+	require.ErrorContains(t, warnings[0].Err, "a classic queue counts no deliveries")
+}

@@ -58,6 +58,10 @@ func (t *turns) take(ctx context.Context, from *consumer.Consumer, c *call, exch
 	if refusal.Wait > 0 {
 		return t.stepAside(ctx, c, refusal)
 	}
+	if turn.Hogs {
+		t.monitor.Observe(ctx, monitoring.Event{Kind: monitoring.Warning, Queue: c.Queue, Err: fmt.Errorf(
+			"host %s answers slowly and has nearly every worker, so tasks for other hosts wait; raise the concurrency, or give its tasks a worker of their own", c.host())})
+	}
 	defer func() { t.hosts.End(turn, c.outcome(ctx), time.Now()) }()
 	exchange()
 	return 0

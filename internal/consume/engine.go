@@ -10,6 +10,7 @@ package consume
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/leveret-mq/leveret/internal/amqp/link"
@@ -46,7 +47,8 @@ type Engine struct {
 	queue  *workqueue.Queue
 	power  lifecycle.Switch[*run]
 
-	rehearsal rehearsal
+	rehearsal       rehearsal
+	warnedOfClassic sync.Once
 }
 
 // New returns an engine. It does no I/O.

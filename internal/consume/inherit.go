@@ -1,6 +1,7 @@
 package consume
 
 import (
+	"errors"
 	"time"
 
 	"github.com/leveret-mq/leveret/internal/consume/attempt"
@@ -12,6 +13,10 @@ import (
 func (s *subscription) inherit(j *job, name string) (refusal *attempt.Result, done bool) {
 	m := &j.Value
 	advice := s.journal.Inherit(name, m.parcel.Returns)
+	if advice.Unnoted {
+		s.run.engine.warn(errors.New("the last active consumer crashed or lost its connection, so what it held runs again: " +
+			"its waiting retries at once, and the finished messages of its packs too"))
+	}
 	if advice.Killer {
 		return crashed(advice.Crashes, "it was running in"), false
 	}

@@ -2,6 +2,7 @@ package consume
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 
@@ -70,6 +71,12 @@ func (s *subscription) Begin(d *settle.Delivery) {
 			s.copyUnrun(&p.jobs[i], 0)
 		}
 		return
+	}
+	if p.Redelivered && e.cfg.Work.Classic {
+		e.warnedOfClassic.Do(func() {
+			e.runner.Warn(s.ctx, &p.whole, p.whole.Attempts+1, errors.New("this message is delivered again, as is usual after a restart; "+
+				"but a classic queue counts no deliveries, so one that kills the process is never parked, and a quorum queue would do that"))
+		})
 	}
 	inherited := ""
 	if s.journal != nil && p.Redelivered {

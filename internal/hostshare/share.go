@@ -27,6 +27,7 @@ const (
 	minPatience = 250 * time.Millisecond // A host that has answered before may be silent for this long.
 	scarceFor   = 2 * time.Second        // Slots count as scarce for this long after they last were.
 	overdue     = time.Minute            // A failing host that has had no turn for this long goes first.
+	hogEvery    = 10 * time.Minute       // How often a slow host that has the slots is reported.
 
 	minWait   = 2 * ladder.Step
 	usualWait = 16 * time.Second // It bounds the wait while few tasks wait.
@@ -50,6 +51,9 @@ type Share struct {
 	answeredAt time.Time // By any host.
 	scarceAt   time.Time
 	restUntil  time.Time // With one slot, no trial begins before this.
+
+	last                 *host // That of the latest turn.
+	changedAt, toldOfHog time.Time
 }
 
 type host struct {
@@ -69,6 +73,9 @@ type Turn struct {
 	host  *host
 	began time.Time
 	trial bool
+
+	// Hogs is set now and then, when the host is slow, has nearly every slot, and is not the only one.
+	Hogs bool
 }
 
 // Refusal tells a task to step aside.
@@ -97,7 +104,19 @@ func (s *Share) Begin(key uint64, timeout time.Duration, now time.Time) (Turn, R
 	s.running++
 	h.running++
 	h.startedAt = now
-	return Turn{h, now, h.failing}, Refusal{}
+	return Turn{h, now, h.failing, s.hogs(h, now)}, Refusal{}
+}
+
+func (s *Share) hogs(h *host, now time.Time) bool {
+	if s.last != h && s.last != nil {
+		s.changedAt = now
+	}
+	s.last = h
+	if h.running < max(s.slots-s.slots/8, 2) || h.usual < slowFailure || now.Sub(s.changedAt) > overdue || now.Sub(s.toldOfHog) < hogEvery {
+		return false
+	}
+	s.toldOfHog = now
+	return true
 }
 
 // Check is [Share.Begin] without taking the turn.

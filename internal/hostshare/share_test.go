@@ -22,8 +22,8 @@ type world struct {
 	// latency says how long a host takes. One that takes the timeout fails.
 	latency func(host uint64, now time.Duration) time.Duration
 
-	answered, asides, warnings int
-	lastAnswer                 time.Duration
+	answered, asides, warnings, hogs int
+	lastAnswer                       time.Duration
 }
 
 type happening struct {
@@ -47,7 +47,9 @@ func (w *world) start(host uint64) {
 		w.after(refusal.Wait, func() { w.ready = append(w.ready, host) })
 		return
 	}
-	w.free--
+	if w.free--; turn.Hogs {
+		w.hogs++
+	}
 	took := w.latency(host, w.now)
 	w.after(took, func() {
 		outcome := Failed
@@ -145,6 +147,7 @@ func TestASlowHostThatAnswersKeepsItsSlots(t *testing.T) {
 	beside := simulate(32, slices.Repeat([]uint64{0, 1}, 320), time.Hour, func(host uint64, _ time.Duration) time.Duration {
 		return []time.Duration{slow, time.Millisecond}[host]
 	})
+	require.Equal(t, []int{0, 1}, []int{alone.hogs, beside.hogs}, "it is named once, if another host waits")
 	require.Equal(t, 640, beside.answered)
 	require.LessOrEqual(t, beside.lastAnswer, 12*slow)
 }

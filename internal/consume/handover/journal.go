@@ -32,6 +32,9 @@ type Note struct {
 	// The one that is active counts itself in advance.
 	Crashes int `json:"crashes,omitempty"`
 
+	// Graceful says that the last active consumer wrote this as it stopped.
+	Graceful bool `json:"graceful,omitempty"`
+
 	// Running has the messages that were started and not seen to finish, with the
 	// number of crashes that each has been running at, the next one included.
 	Running map[string]int `json:"running,omitempty"`
@@ -71,6 +74,9 @@ type Advice struct {
 	Watch   bool // Call Begin before it runs, and End afterwards.
 	Crashes int  // It was running at this many crashes, so it has to run alone.
 	Killer  bool // It is to be parked.
+
+	// Unnoted is set once, if the last consumer was another process and left no note.
+	Unnoted bool
 }
 
 // Journal is the note of one subscription. It is safe for concurrent use.
@@ -100,12 +106,10 @@ func New(ctx context.Context, store Store, own map[string]Progress, warn func(er
 // Inherit is called for each redelivered message, by one goroutine. The first call
 // reads the note. returns is the broker's count, which bounds the crashes in a row.
 func (j *Journal) Inherit(name string, returns int) Advice {
-	if !j.loaded {
-		j.load(returns)
-	}
+	unnoted := !j.loaded && !j.load(returns) && j.own == nil
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	a := Advice{Progress: j.note.Progress[name], Watch: j.careful, Crashes: j.note.Running[name]}
+	a := Advice{Progress: j.note.Progress[name], Watch: j.careful, Crashes: j.note.Running[name], Unnoted: unnoted}
 	if a.Killer = a.Crashes >= parkAt; a.Killer {
 		delete(j.note.Running, name) // Its twin, if it has one, is judged by itself.
 	}
@@ -113,13 +117,15 @@ func (j *Journal) Inherit(name string, returns int) Advice {
 	return a
 }
 
-func (j *Journal) load(returns int) {
+// load reports false if the note is known not to be from a graceful stop.
+func (j *Journal) load(returns int) (graceful bool) {
 	note, err := j.store.Load(j.ctx)
 	crashes := min(note.Crashes, returns)
 	if crashes < carefulAt || note.Running == nil {
 		note.Running = map[string]int{}
 	}
-	note.Crashes = crashes + 1
+	graceful = note.Graceful || err != nil
+	note.Crashes, note.Graceful = crashes+1, false
 	for name, own := range j.own {
 		if noted := note.Progress[name]; own.Done || !noted.Done && own.Due.After(noted.Due) {
 			if note.Progress == nil {
@@ -136,6 +142,7 @@ func (j *Journal) load(returns int) {
 	if j.fail(err); err == nil {
 		j.Save()
 	}
+	return graceful
 }
 
 // InUse reports whether the note has been read, and so marked for a crash.
@@ -179,7 +186,7 @@ func (j *Journal) Leave(progress map[string]Progress) {
 	}
 	j.mu.Lock()
 	maps.Copy(progress, j.note.Progress) // Those that never arrived.
-	j.note = Note{Progress: progress}
+	j.note = Note{Graceful: true, Progress: progress}
 	j.edits++
 	j.broken = j.broken && !j.loaded // What failed long ago is worth one more try.
 	j.mu.Unlock()
@@ -199,7 +206,8 @@ func (j *Journal) Save() {
 		j.mu.Unlock()
 		return
 	}
-	note := Note{Crashes: j.note.Crashes, Running: maps.Clone(j.note.Running), Progress: maps.Clone(j.note.Progress)}
+	note := j.note
+	note.Running, note.Progress = maps.Clone(note.Running), maps.Clone(note.Progress)
 	j.saved = j.edits
 	j.mu.Unlock()
 	j.fail(j.store.Save(j.ctx, note))

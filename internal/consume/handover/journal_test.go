@@ -67,6 +67,18 @@ func TestOnlyTheMessageThatKeepsRunningAtACrashIsAKiller(t *testing.T) {
 	}
 }
 
+func TestATakeoverFromAConsumerThatLeftNoNoteIsToldOnce(t *testing.T) {
+	var store memory
+	j := store.takeOver(t)
+	require.True(t, j.Inherit("a", 1).Unnoted)
+	require.False(t, j.Inherit("b", 1).Unnoted)
+	j.Leave(map[string]handover.Progress{})
+	require.False(t, store.takeOver(t).Inherit("a", 2).Unnoted)
+	require.True(t, store.takeOver(t).Inherit("a", 3).Unnoted, "the graceful stop was the one before")
+	reconnected := handover.New(t.Context(), &store, map[string]handover.Progress{}, nil)
+	require.False(t, reconnected.Inherit("a", 4).Unnoted, "it knows by itself how far it had come")
+}
+
 func TestABrokenStoreIsReportedOnceAndHoldsNothingUp(t *testing.T) {
 	warnings := 0
 	j := handover.New(t.Context(), &memory{err: errors.New("refused")}, nil, func(error) { warnings++ })
