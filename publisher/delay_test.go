@@ -149,6 +149,18 @@ func TestLadderRebuildsADeletedLevel(t *testing.T) {
 	})
 }
 
+func TestLadderRebuildsATripleThatOnlyEarlierDelaysNeed(t *testing.T) {
+	k, app := apptest.SetUp(t)
+	k.Queue("q", nil)
+	app.Publish(publisher.Message{Queue: "q", Delay: 0b1000011 * 125 * ms})
+	_, err := k.Channel().QueueDelete("leveret.delay.triple.00", false, false, false)
+	require.NoError(t, err)
+	testkit.Eventually(t, func() bool {
+		app.Publish(publisher.Message{Queue: "q", Delay: time.Second})
+		return k.Exists("leveret.delay.triple.00")
+	})
+}
+
 func TestLadderGrowsFromSeveralProcessesAtOnce(t *testing.T) {
 	k, _ := apptest.SetUp(t)
 	k.Queue("q", nil)

@@ -38,7 +38,7 @@ type Batch struct {
 	again   []*Message       // From sent, to go ahead of waiting once sent is empty.
 	bytes   int              // The size of sent.
 	missing map[string]error // Exchanges that the broker said do not exist.
-	closed  error            // Why the broker closed a channel with messages of this batch, until a warning has said so.
+	closed  *amqp.Error      // Why the broker last closed a channel with messages of this batch.
 }
 
 // Batch starts a batch. done is called once for each message, from within Add,
@@ -258,7 +258,7 @@ func (b *Batch) afterDeath(m *Message, cause error, alone bool) error {
 		}
 		return err
 	case fromBroker && reply.Recover:
-		m.suspect, b.closed = true, cause
+		m.suspect, b.closed = true, reply
 	case fromBroker && reply.Code != amqp.ConnectionForced:
 		m.unknown = true
 		if m.strikes++; m.strikes == maxStrikes {
@@ -276,9 +276,8 @@ func (b *Batch) conclude(m *Message, err error) {
 		b.again = append(b.again, m)
 	case err != nil && m.unknown && !errors.Is(err, wire.ErrUnconfirmed):
 		b.done(m, fmt.Errorf("%w: its connection was lost, and sending it again failed: %s", wire.ErrUnconfirmed, err.Error()))
-	case err == nil && m.suspect && b.closed != nil:
+	case err == nil && m.suspect && b.p.toldOf.Swap(b.closed) != b.closed:
 		b.p.link.Warn(b.ctx, fmt.Errorf("messages were sent again and may arrive twice, since the broker closed their channel over another: %w", b.closed))
-		b.closed = nil
 		b.done(m, nil)
 	default:
 		b.done(m, err)

@@ -12,6 +12,7 @@ package confirm
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -51,8 +52,9 @@ type Message struct {
 
 // Pipeline publishes on one link.
 type Pipeline struct {
-	link *link.Link
-	solo chan soloChannel
+	link   *link.Link
+	solo   chan soloChannel
+	toldOf atomic.Pointer[amqp.Error] // The last closing of a channel that a warning has named.
 
 	mu    sync.Mutex
 	lanes map[route]*channel

@@ -31,6 +31,8 @@ const (
 	Dead // It exists and does not answer.
 )
 
+const dialPatience = 10 * time.Second
+
 // Keeper makes the visits of one connection, one round at a time. Its fields may
 // change only before the first [Duty] runs.
 type Keeper struct {
@@ -163,13 +165,13 @@ func (k *Keeper) run(ctx context.Context, session *link.Session, round Round) (f
 
 // NoAnswer describes a [Dead] queue.
 func NoAnswer(queue string) error {
-	return fmt.Errorf("queue %q does not answer: it lacks a majority of its members, or a crash "+
-		"in its first second ruined it; in that case stop the processes that use it, delete it and start them again", queue)
+	return fmt.Errorf("queue %q does not answer: the broker is overloaded or out of reach, the queue lacks a majority of its members, or a crash "+
+		"in its first second ruined it; only if it has never worked, stop the processes that use it, delete it and start them again", queue)
 }
 
 func (k *Keeper) visit(ctx context.Context, session *link.Session, queue string) (_ State, err error) {
 	if k.visitor == nil {
-		dialling, cancel := context.WithTimeout(ctx, k.Patience)
+		dialling, cancel := context.WithTimeout(ctx, dialPatience)
 		defer cancel()
 		if k.visitor, err = dial(dialling, session); err != nil {
 			return Unknown, err

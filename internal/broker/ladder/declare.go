@@ -58,10 +58,10 @@ func (l *Ladder) declareLevels(d *topology.Declarer, s side, from, to int) {
 		lost := l.undeliverable()
 		ends := topology.Unknown
 		// Any shape of queue will do, and comparing an older one would log an error every time.
-		if _, presence := d.Look(lost); presence == topology.Present && !d.LacksExchange(lost) {
-			exact(d, lost, d.Exchange(lost, amqp.ExchangeFanout, nil))
-		} else if ends = d.Pair(lost, topology.Keeping(), amqp.ExchangeFanout, nil); ends == topology.Foreign {
-			exact(d, lost, d.Exchange(lost, amqp.ExchangeFanout, nil))
+		if d.LacksExchange(lost) {
+			ends = d.Pair(lost, topology.Keeping(), amqp.ExchangeFanout, nil)
+		} else if exact(d, lost, d.Exchange(lost, amqp.ExchangeFanout, nil)); !present(d, lost) {
+			ends = d.ErrorQueue(lost)
 		}
 		d.BindOwn(ends, lost, lost, "", nil)
 		exact(d, l.due(), d.Exchange(l.due(), amqp.ExchangeHeaders, orElse(lost)))
@@ -84,6 +84,11 @@ func (l *Ladder) below(s side, k int) string {
 		return l.names[plain][k-1]
 	}
 	return l.names[s][k-1]
+}
+
+func present(d *topology.Declarer, queue string) bool {
+	_, presence := d.Look(queue)
+	return presence == topology.Present
 }
 
 // exact fails on a part of another shape, which could deliver early or not at all.
@@ -159,7 +164,7 @@ func (l *Ladder) declareDirect(d *topology.Declarer, to Destination) {
 // drainOrSink returns a queue that holds nothing. The user may be unable to make
 // one, and whoever built the ladder made that of their own format.
 func (l *Ladder) drainOrSink(d *topology.Declarer) string {
-	if _, presence := d.Look(l.drain()); presence == topology.Present {
+	if present(d, l.drain()) {
 		return l.drain()
 	}
 	if _, exists := d.Inspect(l.sink()); exists {

@@ -8,7 +8,7 @@ import (
 	"github.com/leveret-mq/leveret/internal/pace"
 )
 
-// recheck is how often the parts in use are declared again. The broker skips a
+// recheck is how often the parts in use are made sure of. The broker skips a
 // deleted level in silence, and a deleted queue takes its binding with it.
 const recheck = 2 * time.Second
 
@@ -98,12 +98,17 @@ func (l *Ladder) age(k *known) (levels [sides]uint32, used map[Destination]bool,
 	return levels, used, idle
 }
 
-// refresh declares again what is in use, off the path of any message. What fails
+// refresh makes sure of what is in use, off the path of any message. What fails
 // is forgotten, so that its next user gets the error. It reports whether anything
 // is left to look after.
 func (l *Ladder) refresh(k *known) bool {
 	levels, used, idle := l.age(k)
 	ctx := k.session.Context()
+	if levels[plain] != 0 { // Messages that wait higher up may need any triple.
+		l.mu.Lock()
+		levels[triple] = 1<<l.tended.height[triple] - 1
+		l.mu.Unlock()
+	}
 	for s := range sides {
 		if levels[s] != 0 && l.assertLevels(ctx, k.session, s, levels[s]) != nil {
 			l.mu.Lock()

@@ -3,8 +3,8 @@
 // Level k is a queue in which every message waits Step << k, so none ever waits
 // behind a longer one. A delay is written in binary, one header for each set
 // bit, and the message falls through the levels from the top, stopping in those
-// whose header it has. Below level 0 it passes through its destination's landing
-// queue, where it alone waits if the destination is full.
+// whose header it has, or in a triple level for two of them. Below level 0 it passes
+// through its destination's landing queue, where it alone waits if the destination is full.
 package ladder
 
 import (

@@ -263,6 +263,7 @@ func (m *Machine) Idle() bool { return m.ledger.Len() == 0 && !m.caution.wary }
 // Pause gives back all that has not started, and takes no more. Where that needs
 // the channel closed, the machine drains, and its owner opens another.
 func (m *Machine) Pause() error {
+	m.emptyAt = time.Time{}
 	switch {
 	case m.state == Paused || m.state == Closed:
 		return nil

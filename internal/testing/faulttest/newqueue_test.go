@@ -124,7 +124,7 @@ func TestAQueueThatACrashLeftUnfinishedIsReplaced(t *testing.T) {
 	k := alone(t)
 	args := topology.DeadLettering(ladder.DefaultPrefix + ".due")
 	args["x-message-ttl"] = ladder.Step.Milliseconds()
-	require.NoError(t, k.Channel().ExchangeDeclare(level+topology.UnfinishedSuffix, amqp.ExchangeFanout, true, false, false, false, nil))
+	require.NoError(t, k.Channel().ExchangeDeclare(level+".lvnew", amqp.ExchangeFanout, true, false, false, false, nil))
 	ruin(t, k, level, args)
 
 	app := apptest.Connect(t, k.URL)
@@ -141,7 +141,7 @@ func TestAQueueThatACrashLeftUnfinishedIsReplaced(t *testing.T) {
 	require.NoError(t, processes.Wait())
 	testkit.Eventually(t, func() bool { return len(runs.All()) == 3 })
 	require.Equal(t, before+1, deletes())
-	require.Error(t, k.Channel().ExchangeDeclarePassive(level+topology.UnfinishedSuffix, amqp.ExchangeFanout, true, false, false, false, nil))
+	require.Error(t, k.Channel().ExchangeDeclarePassive(level+".lvnew", amqp.ExchangeFanout, true, false, false, false, nil))
 }
 
 func TestAQueueThatMayHoldMessagesIsNeverReplaced(t *testing.T) {
