@@ -41,10 +41,6 @@ func consuming() []work {
 		{name: "Retry storm", unit: perSecond, charted: true, contenders: []contender{
 			storm.by(us, readLeveret), storm.of(6000).by("plain design", plain.read),
 		}},
-		{name: "Delays", unit: perSecond, contenders: []contender{
-			delaying("Leveret, 1 s: one stop", time.Second), delaying("Leveret, 1.875 s: two", 1875*time.Millisecond),
-			delaying("Leveret, 2.625 s: three", 2625*time.Millisecond),
-		}},
 	}
 }
 
@@ -76,7 +72,13 @@ func alsoPacked(w work, packed contender) work {
 }
 
 func delays() []work {
-	return []work{{name: "50,000 mixed delays", unit: "ms late, 99th percentile", smaller: true, rounds: 3, contenders: []contender{{us, delayAccuracy}}}}
+	return []work{
+		{name: "Delays", unit: perSecond, contenders: []contender{
+			delaying("Leveret, 1 s: one stop", time.Second), delaying("Leveret, 1.875 s: two", 1875*time.Millisecond),
+			delaying("Leveret, 2.625 s: three", 2625*time.Millisecond),
+		}},
+		{name: "50,000 mixed delays", unit: "ms late, 99th percentile", smaller: true, rounds: 3, contenders: []contender{{us, delayAccuracy}}},
+	}
 }
 
 func httpTasks() []work {
