@@ -110,6 +110,7 @@ func leaderOfWork(t *testing.T, k *testkit.Kit, nodes []*rabbitnode.Node) (leade
 }
 
 func TestFailoverOutlivesTheNodeInUseAndThenTheLeader(t *testing.T) {
+	t.Parallel()
 	cluster, err := rabbitnode.StartCluster(apptest.Within(t, bootPatience), plainOptions)
 	require.NoError(t, err)
 	t.Cleanup(cluster.Close)

@@ -68,6 +68,18 @@ func alone(t *testing.T) *testkit.Kit {
 	return plainNode(t)
 }
 
+var lastTurn sync.Mutex
+
+// last is alone for a test that mostly waits. It runs beside the parallel tests, by
+// when the others have done with the node.
+func last(t *testing.T) *testkit.Kit {
+	t.Helper()
+	t.Parallel()
+	lastTurn.Lock()
+	t.Cleanup(lastTurn.Unlock)
+	return plainNode(t)
+}
+
 // strict makes t parallel, and returns a kit on a node with tight limits and TLS.
 func strict(t *testing.T) *testkit.Kit {
 	t.Helper()

@@ -93,7 +93,7 @@ func ruin(t *testing.T, k *testkit.Kit, queue string, args amqp.Table) {
 }
 
 func TestAQueueThatOtherSoftwareLeftDeadIsNamed(t *testing.T) {
-	k := alone(t)
+	k := last(t)
 	ruin(t, k, "q-retry", topology.DeadLettering("q-requeue"))
 
 	app := apptest.Connect(t, k.URL)
@@ -121,7 +121,7 @@ func TestAQueueThatOtherSoftwareLeftDeadIsNamed(t *testing.T) {
 // that moment lasts a few milliseconds. The chaos run aims at the moment itself.
 func TestAQueueThatACrashLeftUnfinishedIsReplaced(t *testing.T) {
 	const level = ladder.DefaultPrefix + ".00"
-	k := alone(t)
+	k := last(t)
 	args := topology.DeadLettering(ladder.DefaultPrefix + ".due")
 	args["x-message-ttl"] = ladder.Step.Milliseconds()
 	require.NoError(t, k.Channel().ExchangeDeclare(level+".lvnew", amqp.ExchangeFanout, true, false, false, false, nil))
