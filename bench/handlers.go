@@ -14,14 +14,14 @@ import (
 const middlewares, routes, batchSize = 3, 20, 500
 
 func handlers() []work {
-	typed := backlog{load: load{n: 100000}, label: byType}
-	keyed := backlog{load: load{n: 100000}, label: byKey}
+	typed := backlog{load: load{n: 60000}, label: byType}
+	keyed := backlog{load: load{n: 60000}, label: byKey}
 	inOrder := keyed
 	inOrder.singleActive = true
-	slow, single := inOrder.of(30000), inOrder.of(300)
+	slow, single := inOrder.of(20000), inOrder.of(300)
 	slow.each, slow.workers = 5*time.Millisecond, 64
 	single.each, single.workers = slow.each, 1
-	untyped := backlog{load: load{n: 100000}}
+	untyped := backlog{load: load{n: 60000}}
 	return []work{
 		{name: "Three middlewares and 20 routes", unit: perSecond, contenders: []contender{
 			typed.by(us, style(routed).read), typed.by("Leveret, with neither", readLeveret), typed.by("watermill's router", readWatermillRouter),

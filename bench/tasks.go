@@ -57,7 +57,7 @@ func calling(name string, call caller) contender {
 	return contender{name, func(ctx context.Context, l *lab) (float64, error) {
 		var url string
 		var rate float64
-		n, listening, ended := l.sized(50000, 1), make(chan struct{}), make(chan struct{})
+		n, listening, ended := l.sized(40000, 1), make(chan struct{}), make(chan struct{})
 		server, err := childproc.Start(memoryJob{Kind: "serve", N: n}, func(s served) {
 			if s.URL != "" {
 				url = s.URL
